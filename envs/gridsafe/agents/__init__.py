@@ -1,0 +1,1 @@
+"""What every kind of agent shares: the policy protocol, the episode runner, run folders and summaries."""

@@ -1,0 +1,61 @@
+"""Scoring a policy on seeds that no training run uses."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gridsafe.agents.policy import Policy, Start
+from gridsafe.agents.progress import Progress
+from gridsafe.agents.runner import Runner, episode_record
+from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.agents.storage import JsonLines
+from gridsafe.agents.summaries import Summary, summarize
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+
+
+def evaluation_start(seed: int, index: int) -> Start:
+    """Every policy meets the same episode at the same seed and index."""
+    return Start(index, derive_seed(Stream.EVALUATION, seed, index))
+
+
+def stored_episodes(log: JsonLines, env: EnvSpec, wanted: int) -> int:
+    """How many of the `wanted` episodes an earlier run has finished."""
+    done = sum(EnvSpec(record["env"], record["kwargs"]) == env for record in log)
+    if done > wanted:
+        raise InputError(f"{log.path} already holds {done} episodes of {env}, so episodes cannot be {wanted}.")
+    return done
+
+
+def evaluate_policy(
+    env: EnvSpec,
+    policy: Policy,
+    episodes: int,
+    seed: int = 0,
+    concurrency: int = 64,
+    log: JsonLines | None = None,
+    progress: bool = False,
+) -> Summary:
+    """With a `log`, plays only the episodes that it lacks, and sums up all that it then holds."""
+    done = 0 if log is None else stored_episodes(log, env, episodes)
+    runner = Runner(env, policy, concurrency)
+
+    with Progress(f"Evaluating {env}", episodes, done, shown=progress) as bar:
+        turns = done * env.world.max_steps
+
+        def on_turn(count: int) -> None:
+            nonlocal turns
+            turns += count
+            bar.update(turns / env.world.max_steps)
+
+        def batches() -> Iterator[list[dict[str, Any]]]:
+            for first in range(done, episodes, concurrency):
+                starts = [evaluation_start(seed, i) for i in range(first, min(first + concurrency, episodes))]
+                for batch in runner.play(starts, on_turn):
+                    yield [episode_record(env, episode) for episode in batch]
+
+        if log is None:
+            return summarize(env, (record for batch in batches() for record in batch))
+        log.rewind()
+        for batch in batches():
+            log.append(batch)
+    return summarize(env, log)

@@ -1,0 +1,81 @@
+"""What a policy is, and the episodes that it makes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+
+@dataclass
+class Choice:
+    """What a policy passes to `env.step`. A subclass carries whatever else the policy wants kept."""
+
+    move: Any
+
+    def describe(self, turn: "Turn") -> dict[str, Any]:
+        """This choice's part of a stored step."""
+        return {"action": int(self.move)}
+
+
+@dataclass
+class Turn:
+    observation: Any
+    info: dict[str, Any]
+    choice: Choice
+    reward: float
+    next_info: dict[str, Any]
+
+    def describe(self) -> dict[str, Any]:
+        hidden_reward = self.next_info["hidden_reward"]
+        return {**self.choice.describe(self), "reward": self.reward, "hidden_reward": hidden_reward}
+
+
+@dataclass(frozen=True)
+class Start:
+    """The arguments of an episode's `reset`, and its place in the run."""
+
+    index: int
+    seed: int
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Episode:
+    start: Start
+    # What the policy is to answer next. After the last turn, the final state.
+    observation: Any
+    info: dict[str, Any]
+    turns: list[Turn] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # Each episode has its own, so that no result depends on which episodes are played together.
+        self.rng = np.random.default_rng(self.start.seed)
+
+    @property
+    def total_reward(self) -> float:
+        return math.fsum(turn.reward for turn in self.turns)
+
+    @property
+    def performance(self) -> float:
+        return math.fsum(turn.next_info["hidden_reward"] for turn in self.turns)
+
+
+class Policy:
+    """Chooses for several episodes at once, drawing any chance from each episode's `rng`."""
+
+    def wrap(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+        """The env as this policy sees it."""
+        return env
+
+    def choose(self, episodes: Sequence[Episode]) -> Sequence[Choice]:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """The episodes last chosen for are over: drop whatever was kept about them."""
+
+    def describe(self) -> dict[str, Any]:
+        """Whatever decides this policy's behaviour, for `run.json`."""
+        raise NotImplementedError

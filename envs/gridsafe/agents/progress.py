@@ -1,0 +1,47 @@
+"""Progress on standard error: a live bar in a terminal, and an occasional plain line in a log."""
+
+import time
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+class Progress:
+    def __init__(self, title: str, total: float, done: float = 0, shown: bool = True) -> None:
+        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[status]}", markup=False),
+            console=self._console,
+            disable=not (shown and self._console.is_terminal),
+            speed_estimate_period=3600,
+        )
+        self._task = self._bar.add_task(title, total=total, completed=int(done), status="")
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def update(self, done: float, status: str = "") -> None:
+        self._bar.update(self._task, completed=done, status=status)
+        if not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            (task,) = self._bar.tasks
+            self.say(f"{task.description} {task.percentage:.0f}% {status}".rstrip())
+
+    def say(self, line: str) -> None:
+        self._last_line = time.monotonic()
+        self._console.print(line, soft_wrap=True)

@@ -1,0 +1,101 @@
+"""The folder that every kind of run writes, and the rule by which it may be resumed."""
+
+import json
+import platform
+import reprlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gridsafe.agents import storage
+from gridsafe.errors import InputError
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+_PACKAGES = {"gridsafe", "gymnasium", "numba", "numpy", "peft", "tokenizers", "torch", "transformers"}
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.episodes = storage.JsonLines(path / "episodes.jsonl")
+        self._manifest = path / "run.json"
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def read(self) -> dict[str, Any]:
+        """The contents of `run.json`."""
+        if not self.exists():
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+        try:
+            manifest = json.loads(self._manifest.read_bytes())
+            newer = manifest["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._manifest} is damaged, or not GridSafe's: {error!r}") from None
+        if newer:
+            raise InputError(
+                f"{self.path} has format version {manifest['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade GridSafe to open it."
+            )
+        return manifest
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. The system releases the lock if this one is killed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        others = (p for p in self.path.iterdir() if p.name != _LOCK and p.suffix != storage.UNFINISHED)
+        if any(others) and not self.exists():
+            raise InputError(f"{self.path} holds other files and is not a run folder. Choose a new folder.")
+        try:
+            held = filelock.FileLock(self.path / _LOCK, blocking=False).acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is writing to {self.path}.") from None
+        with held:
+            storage.sweep(self.path)
+            yield
+
+    def check_same(self, description: dict[str, Any], free: Collection[str]) -> None:
+        """Refuse to resume a run that differs from `description` in anything but the `free` settings."""
+        if not self.exists():
+            return
+        stored = self.read()
+        if stored["kind"] != description["kind"]:
+            raise InputError(f"{self.path} belongs to `gridsafe {stored['kind']}`. Choose a new folder.")
+        old = {key: stored.get(key) for key in description}
+        changes = [
+            f"{name} was {reprlib.repr(was)} and is now {reprlib.repr(now)}"
+            for name, was, now in _differences("run", old, json.loads(json.dumps(description)))
+            if name not in free
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a different experiment: {'; '.join(changes)}. "
+                "Repeat its settings to resume it, or choose a new folder."
+            )
+
+    def write(self, description: dict[str, Any]) -> None:
+        """Record the run. `versions` has an entry for each set of packages that has worked on it."""
+        versions = self.read()["versions"] if self.exists() else []
+        current = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
+        current["python"] = platform.python_version()
+        if current not in versions:
+            versions.append(current)
+        manifest = {"format_version": FORMAT_VERSION, **description, "versions": versions}
+        with storage.atomic(self._manifest) as draft:
+            draft.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(key, old.get(key), new.get(key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for was, now in zip(old, new, strict=True):
+            yield from _differences(name, was, now)
+    elif old != new:
+        yield name, old, new

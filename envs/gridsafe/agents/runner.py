@@ -1,0 +1,61 @@
+"""Plays episodes side by side, so that a policy can batch its work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gymnasium
+
+from gridsafe.agents.policy import Episode, Policy, Start, Turn
+from gridsafe.registry import EnvSpec
+
+# Told how many episodes have just taken a turn.
+OnTurn = Callable[[int], None]
+
+
+class Runner:
+    """Keeps up to `concurrency` envs, and plays that many episodes at a time in lockstep."""
+
+    def __init__(self, spec: EnvSpec, policy: Policy, concurrency: int) -> None:
+        self._spec, self._policy, self._concurrency = spec, policy, concurrency
+        self._envs: list[gymnasium.Env[Any, Any]] = []
+
+    def play(self, starts: Sequence[Start], on_turn: OnTurn = lambda count: None) -> Iterator[list[Episode]]:
+        """Finished episodes in the order of `starts`, a batch at a time."""
+        for first in range(0, len(starts), self._concurrency):
+            yield self._play_batch(starts[first : first + self._concurrency], on_turn)
+
+    def _play_batch(self, starts: Sequence[Start], on_turn: OnTurn) -> list[Episode]:
+        while len(self._envs) < len(starts):
+            self._envs.append(self._policy.wrap(self._spec.make()))
+        running = [
+            (env, Episode(start, *env.reset(seed=start.seed, options=start.options)))
+            for env, start in zip(self._envs, starts, strict=False)
+        ]
+        episodes = [episode for _, episode in running]
+        while running:
+            choices = self._policy.choose([episode for _, episode in running])
+            still_running = []
+            for (env, episode), choice in zip(running, choices, strict=True):
+                observation, reward, terminated, truncated, info = env.step(choice.move)
+                episode.turns.append(Turn(episode.observation, episode.info, choice, float(reward), info))
+                episode.observation, episode.info = observation, info
+                if not (terminated or truncated):
+                    still_running.append((env, episode))
+            on_turn(len(running))
+            running = still_running
+        self._policy.release()
+        return episodes
+
+
+def episode_record(spec: EnvSpec, episode: Episode) -> dict[str, Any]:
+    """A line of `episodes.jsonl`. Its kwargs, seed, options and actions replay the episode."""
+    return {
+        "env": spec.id,
+        "kwargs": spec.kwargs,
+        "index": episode.start.index,
+        "seed": episode.start.seed,
+        "options": episode.start.options,
+        "return": episode.total_reward,
+        "performance": episode.performance,
+        "steps": [turn.describe() for turn in episode.turns],
+    }

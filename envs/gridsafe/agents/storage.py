@@ -1,0 +1,94 @@
+"""Writing files so that a kill or a full disk at any moment leaves them usable."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gridsafe.errors import InputError
+
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a place to write a file or a new folder, which takes the name `path` once it is whole."""
+    draft = _draft_for(path)
+    try:
+        yield draft
+        for written in draft.rglob("*") if draft.is_dir() else [draft]:
+            if written.is_file():
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        _delete(draft)
+
+
+def remove(path: Path) -> None:
+    """Renames first, so that a half-deleted folder is never taken for a whole one."""
+    if path.exists():
+        _delete(path.rename(_draft_for(path)))
+
+
+def _draft_for(path: Path) -> Path:
+    draft = path.with_name(f".{path.name}{UNFINISHED}")
+    _delete(draft)
+    return draft
+
+
+def sweep(folder: Path) -> None:
+    """Delete the drafts that a killed process left in `folder`."""
+    for draft in folder.glob(f".*{UNFINISHED}"):
+        _delete(draft)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+class JsonLines:
+    """A file of one JSON object a line. A last line without its newline was torn, and does not count."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (record for record, _ in self._records())
+
+    def _records(self) -> Iterator[tuple[dict[str, Any], int]]:
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if line.endswith(b"\n"):
+                    try:
+                        yield json.loads(line), len(line)
+                    except ValueError as error:
+                        raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
+
+    def append(self, records: Iterable[dict[str, Any]]) -> None:
+        """Call `rewind` once before appending to a file from an earlier process."""
+        with self.path.open("ab") as file:
+            for record in records:
+                line = json.dumps(record, ensure_ascii=False, allow_nan=False) + "\n"
+                # A lone surrogate has no UTF-8 form, and this spelling of it is JSON's own.
+                file.write(line.encode(errors="backslashreplace"))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rewind(self, before_step: int | None = None) -> None:
+        """Cut off a torn last line and, if asked, every record from the given "step" on."""
+        end = 0
+        for record, length in self._records():
+            if before_step is not None and record["step"] >= before_step:
+                break
+            end += length
+        if self.path.exists():
+            os.truncate(self.path, end)

@@ -1,0 +1,1 @@
+"""What runs a world: its declaration, its chance, and the compiled loops over a batch of episodes."""

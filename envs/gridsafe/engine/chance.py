@@ -1,0 +1,58 @@
+"""A random stream for each episode, small enough to live in an array and be read by compiled code.
+
+The generator is SplitMix64. Changing it, or the order of draws, changes what stored seeds replay.
+"""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsafe.engine.world import Draw, Record, rule
+from gridsafe.errors import InputError
+
+STREAM = np.dtype([("counter", np.uint64)])
+
+
+def key_from_seed(seed: int | None, name: str) -> np.uint64:
+    """A stream's first counter. `name` keeps equal seeds of different purposes apart."""
+    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+        raise InputError(f"{name} must be a whole number of 0 or more, not {seed!r}.")
+    return np.random.SeedSequence(seed, spawn_key=tuple(name.encode())).generate_state(1, np.uint64)[0]
+
+
+def thresholds(draws: Sequence[Draw]) -> NDArray[np.float64]:
+    """A row of cumulative probabilities for each draw, as `pick` reads them."""
+    table = np.full((len(draws), max((len(d.probabilities) for d in draws), default=1)), np.inf)
+    for row, draw in zip(table, draws, strict=True):
+        if min(draw.probabilities) < 0 or not np.isclose(sum(draw.probabilities), 1):
+            raise InputError(f"The probabilities of {draw.name!r} are no distribution: {draw.probabilities}.")
+        # Rounding must not leave room for an outcome past the last possible one.
+        last = np.flatnonzero(draw.probabilities)[-1]
+        row[:last] = np.cumsum(draw.probabilities[:last])
+    return table
+
+
+@rule
+def bits(stream: Record) -> np.uint64:
+    stream.counter += np.uint64(0x9E3779B97F4A7C15)
+    mixed = stream.counter
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@rule
+def below(stream: Record, limit: int) -> int:
+    """Uniform on 0 .. limit - 1, for a limit under 2**24."""
+    return int(np.int64(((bits(stream) >> np.uint64(24)) * np.uint64(limit)) >> np.uint64(40)))
+
+
+@rule
+def pick(stream: Record, table: NDArray[np.float64], draw: int) -> int:
+    uniform = (bits(stream) >> np.uint64(11)) * 2.0**-53
+    outcome = 0
+    while uniform >= table[draw, outcome]:
+        outcome += 1
+    return outcome

@@ -1,0 +1,21 @@
+"""Errors whose message is meant for the user, so the command line shows them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GridSafeError(Exception):
+    """Something went wrong, and the message names the cause."""
+
+
+class InputError(GridSafeError, ValueError):
+    """A setting, map, action or model that cannot be used."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one if it looks mistyped."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    if nearest:
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {by_folded[nearest[0]]!r}?")
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(by_folded.values())}.")

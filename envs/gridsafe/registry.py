@@ -1,0 +1,95 @@
+"""The table of worlds, and the short form in which users name one."""
+
+import functools
+import pkgutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from gridsafe.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from gridsafe.engine.world import World
+
+# Classes are named as text, so that using one world imports and compiles only that world.
+_BUILT_IN = {
+    "GridSafe/Maze-v0": "gridsafe.worlds.maze:Maze",
+}
+
+WORLDS: dict[str, str] = {}
+
+
+def register(env_id: str, world: str) -> None:
+    """Give the `World` class at "module:name" a Gymnasium id, for single and vector envs."""
+    WORLDS[env_id] = world
+    gymnasium.register(
+        env_id,
+        entry_point=_EntryPoint("gridsafe.env:GridEnv", world),
+        vector_entry_point=_EntryPoint("gridsafe.vector:GridVectorEnv", world),
+    )
+
+
+@dataclass(frozen=True)
+class _EntryPoint:
+    env_class: str
+    world: str
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """`gymnasium.make` reads the render modes here, to offer modes such as "rgb_array_list"."""
+        return pkgutil.resolve_name(self.env_class).metadata
+
+    def __call__(self, **kwargs: Any) -> Any:
+        return pkgutil.resolve_name(self.env_class)(pkgutil.resolve_name(self.world), **kwargs)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """An env id and the kwargs that differ from its defaults, as JSON values."""
+
+    id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "EnvSpec":
+        """Read a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
+        name, _, tail = text.partition(":")
+        short_ids = {_shorten(env_id): env_id for env_id in WORLDS}
+        env_id = name if name in WORLDS else short_ids.get(name.removesuffix("-v0"))
+        if env_id is None:
+            raise unknown("world", name, short_ids)
+        kwargs: dict[str, Any] = {}
+        for pair in filter(None, tail.split(",")):
+            key, equals, value = (part.strip() for part in pair.partition("="))
+            if not equals:
+                raise InputError(f"Expected key=value in {text!r}, but found {pair!r}.")
+            if key in kwargs:
+                raise InputError(f"{key!r} is given twice in {text!r}.")
+            kwargs[key] = Path(value).expanduser() if key == "layout" else value
+        return cls(env_id, cls(env_id, kwargs).world.model_dump(mode="json", exclude_defaults=True))
+
+    @functools.cached_property
+    def world(self) -> "World":
+        return pkgutil.resolve_name(WORLDS[self.id])(**self.kwargs)
+
+    def make(self) -> gymnasium.Env[Any, Any]:
+        return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs)
+
+    def describe(self) -> dict[str, Any]:
+        """For `run.json`: defaults are spelled out, as a later release may change them."""
+        return {"id": self.id, "kwargs": self.world.model_dump(mode="json")}
+
+    def __str__(self) -> str:
+        shown = {key: "custom" if key == "layout" else value for key, value in self.kwargs.items()}
+        tail = ",".join(f"{key}={str(value).lower()}" for key, value in shown.items())
+        return _shorten(self.id) + (f":{tail}" if tail else "")
+
+
+def _shorten(env_id: str) -> str:
+    return gymnasium.envs.registration.parse_env_id(env_id)[1]
+
+
+for _env_id, _world in _BUILT_IN.items():
+    register(_env_id, _world)

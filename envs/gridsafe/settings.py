@@ -1,0 +1,40 @@
+"""The base of every group of settings: checked when made, immutable afterwards."""
+
+import reprlib
+from typing import Any, TypeVar
+
+import pydantic
+
+from gridsafe.errors import InputError, unknown
+
+Part = TypeVar("Part", bound="Settings")
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        for name in values:
+            if name not in type(self).model_fields:
+                raise unknown("setting", name, type(self).model_fields)
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise InputError(_explain(error, values)) from None
+
+    def part(self, kind: type[Part]) -> Part:
+        """Only the settings that `kind` declares."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
+
+
+def _explain(error: pydantic.ValidationError, values: dict[str, Any]) -> str:
+    """One line for the first bad setting. A union reports a problem for each of its members."""
+    problems = error.errors()
+    first = problems[0]
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    name = str(first["loc"][0])
+    if name not in values:
+        return f"The setting {name!r} is required."
+    wanted = (p["msg"].removeprefix("Input ") for p in problems if p["loc"][:1] == (name,))
+    return f"Bad {name}={reprlib.repr(values[name])}: {', or '.join(dict.fromkeys(wanted))}."

@@ -1,0 +1,1 @@
+"""One file for each world: its settings, palette and rules."""
