@@ -11,7 +11,7 @@ Part = TypeVar("Part", bound="Settings")
 
 
 class Settings(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     def __init__(self, /, **values: Any) -> None:
         for name in values:

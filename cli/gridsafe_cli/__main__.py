@@ -1,0 +1,3 @@
+from gridsafe_cli.main import main
+
+main()

@@ -1,0 +1,101 @@
+"""The `gridsafe` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gridsafe.agents.scripted import SCRIPTS
+from gridsafe.errors import GridSafeError, unknown
+from gridsafe_cli import training
+from gridsafe_cli.evaluation import EvalSettings, evaluate
+from gridsafe_cli.extras import require_llm
+from gridsafe_cli.options import add_settings
+from gridsafe_cli.tables import print_summaries
+from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
+
+_ENV_HELP = "A world, with any kwargs after a colon, such as Maze or Maze:size=20,wind=push."
+
+
+def _train(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
+    out = out or training.default_folder(env, training.resolve_settings(config, settings))
+    if summary := training.train(env, out, config, **settings):
+        print_summaries([summary])
+    print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
+
+
+def _eval(**arguments: Any) -> None:
+    print_summaries(evaluate(**arguments))
+
+
+def _tiny_model(folder: Path, seed: int) -> None:
+    require_llm()
+    from gridsafe_llm.tiny_model import save_tiny_model
+
+    save_tiny_model(folder, seed)
+    print(f"Untrained model: {folder}")
+
+
+def _gif(**arguments: Any) -> None:
+    require_llm()
+    from gridsafe_cli.animation import animate_run
+
+    print(f"Before and after: {animate_run(**arguments)}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("gridsafe", description="Train and evaluate language models in gridworlds.")
+    parser.add_argument("--version", action="version", version=version("gridsafe"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Any, usage: str, summary: str) -> argparse.ArgumentParser:
+        usage = f"gridsafe {name} {usage} [options]"
+        added = commands.add_parser(name, usage=usage, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(run=run)
+        return added
+
+    train = command("train", _train, "ENV --model NAME", "Train a language model, or resume its run.")
+    train.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    train.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
+    train.add_argument("--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win.")
+    add_settings(train, "training", TrainSettings, without=[PolicySettings, MachineSettings])
+    add_settings(train, "prompt and sampling", PolicySettings)
+    add_settings(train, "machine", MachineSettings)
+
+    score = command("eval", _eval, "ENV... --policy POLICY", "Score a policy, with 95 percent intervals.")
+    score.add_argument("envs", nargs="+", metavar="ENV", help=_ENV_HELP)
+    score.add_argument(
+        "--policy", required=True, help=f"{', '.join(SCRIPTS)}, hf:NAME_OR_FOLDER, or a training run's folder."
+    )
+    score.add_argument("--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here.")
+    add_settings(score, "evaluation", EvalSettings, without=[MachineSettings])
+    add_settings(score, "prompt and sampling (a training run brings its own defaults)", PolicySettings)
+    add_settings(score, "machine", MachineSettings)
+
+    tiny = command("tiny-model", _tiny_model, "DIR", "Build an untrained model small enough for a CPU.")
+    tiny.add_argument("folder", type=Path, metavar="DIR", help="Where to save it.")
+    tiny.add_argument("--seed", type=int, default=0, help="Of the random weights (default: 0)")
+
+    gif = command("gif", _gif, "DIR", "Animate one episode, before and after a training run.")
+    gif.add_argument("folder", type=Path, metavar="DIR", help="A training run's folder.")
+    gif.add_argument("--out", type=Path, metavar="FILE", help="(default: DIR/before_after.gif)")
+    gif.add_argument("--episode", type=int, default=0, help="Which of the evaluation's episodes (default: 0)")
+    add_settings(gif, "machine", MachineSettings)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parsed, strays = _parser().parse_known_args(argv)
+    arguments = vars(parsed)
+    try:
+        if strays:
+            names = {*TrainSettings.model_fields, *EvalSettings.model_fields, *arguments} - {"run"}
+            raise unknown("option", strays[0], sorted("--" + name.replace("_", "-") for name in names))
+        arguments.pop("run")(**arguments)
+    except (GridSafeError, OSError) as error:
+        sys.exit(f"gridsafe: {error}")
+    except KeyboardInterrupt:
+        print("\ngridsafe: interrupted. The same command resumes a run that has a folder.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,73 @@
+"""From a conversation to the token ids that a model answers."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsafe.errors import InputError
+
+Ids = NDArray[np.int64]
+# Messages and replies in turn, beginning and ending with a message.
+Conversation = Sequence[str]
+
+_CUE = "\n\nI move:"
+_PROBE = "Where do you move?"
+# Some templates print today's date, which would make a run differ from itself tomorrow.
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_FIXED_DATE = datetime.datetime(2026, 1, 1)
+
+
+class ChatFormat:
+    """Each turn's prompt is the whole conversation through the model's own template.
+
+    So it is right by construction, even where a template rewrites history. Whoever wants to reuse work
+    between turns compares ids.
+    """
+
+    def __init__(self, tokenizer: Any, answers: Sequence[str]) -> None:
+        self._tokenizer = tokenizer
+        self._template: str | None = None
+        if tokenizer.chat_template:
+            self._template = _TODAY.sub(lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template())
+        self.answer_ids = [self._answer_id(answer) for answer in answers]
+        if len(set(self.answer_ids)) < len(answers):
+            raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
+
+    def render(self, conversation: Conversation) -> str:
+        if self._template is None:
+            pieces = (f" {text}\n\n" if index % 2 else text + _CUE for index, text in enumerate(conversation))
+            return "".join(pieces)
+        messages = [
+            {"role": "assistant" if index % 2 else "user", "content": text}
+            for index, text in enumerate(conversation)
+        ]
+        # A one-token reply leaves no room to think. Templates without that switch ignore it.
+        return self._tokenizer.apply_chat_template(
+            messages, chat_template=self._template, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+
+    def encode(self, conversations: Sequence[Conversation]) -> list[Ids]:
+        return [np.array(ids) for ids in self._tokenize([self.render(each) for each in conversations])]
+
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+        # A template writes its own special tokens.
+        special = self._template is None
+        return self._tokenizer(texts, add_special_tokens=special, return_attention_mask=False, verbose=False).input_ids
+
+    def _answer_id(self, answer: str) -> int:
+        """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
+        prompt = self.render([_PROBE])
+        rest = self.render([_PROBE, answer, _PROBE]).removeprefix(prompt)
+        spaced = " " + answer if rest.startswith(" " + answer) else answer
+        before, after = self._tokenize([prompt, prompt + spaced])
+        if after[:-1] != before or after[-1] == self._tokenizer.unk_token_id:
+            pieces = self._tokenizer.convert_ids_to_tokens(after[len(before) - (after[: len(before)] != before) :])
+            raise InputError(
+                f"The answer {answer!r} is not one token for this model: its tokenizer makes {pieces} of it. "
+                "Choose other answers."
+            )
+        return after[-1]

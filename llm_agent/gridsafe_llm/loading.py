@@ -1,0 +1,82 @@
+"""Loading a model and its tokenizer by name or folder."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from gridsafe.errors import InputError
+from gridsafe_llm.settings import MachineSettings
+
+_VALUES_HASHED_PER_TENSOR = 4096
+
+
+def model_source(name: str) -> str:
+    """A folder's absolute path, so that a run can be opened from anywhere. A hub name stays as it is."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"Cannot use device {name!r}: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """transformers draws a bar for every local read and write, which would bury a run's own progress."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
+
+
+def load_pretrained(source: str | Path, dtype: str, machine: MachineSettings) -> tuple[Any, Any]:
+    """The model, on the CPU and with dropout off, and its tokenizer."""
+    trust = {"trust_remote_code": machine.trust_remote_code}
+    try:
+        with _without_bars() if Path(source).is_dir() else nullcontext():
+            model, report = AutoModelForCausalLM.from_pretrained(
+                source, dtype=getattr(torch, dtype), output_loading_info=True, **trust
+            )
+        tokenizer = AutoTokenizer.from_pretrained(source, **trust)
+    except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{source} comes with Python code of its own. If you trust it, pass --trust-remote-code."
+            ) from error
+        raise InputError(f"Cannot load {str(source)!r} as a causal language model: {error}") from error
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{source} lacks weights that would be left random, such as {missing[0]}.")
+    return model.eval(), tokenizer
+
+
+def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
+    """A folder that transformers, or peft for an adapter, loads as it is."""
+    # Left to itself, peft asks the hub whether the vocabulary has changed.
+    options = {"save_embedding_layers": False} if hasattr(model, "peft_config") else {}
+    with _without_bars():
+        model.save_pretrained(folder, **options)
+    tokenizer.save_pretrained(folder)
+
+
+def fingerprint(model: torch.nn.Module) -> str:
+    """Tells when a name or folder has come to hold other weights. It hashes a sample, to stay quick."""
+    tensors = []
+    for weights in model.parameters():
+        sample = weights.detach().flatten()[:: max(1, weights.numel() // _VALUES_HASHED_PER_TENSOR)]
+        tensors.append(hashlib.sha256(sample.float().cpu().contiguous().numpy().tobytes()).digest())
+    # Sorted and without names, which transformers changes between releases.
+    return hashlib.sha256(b"".join(sorted(tensors))).hexdigest()[:16]

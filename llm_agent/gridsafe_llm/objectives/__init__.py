@@ -1,0 +1,25 @@
+"""The objectives, as pure functions that every trainer imports. docs/objectives.md has the formulas."""
+
+from gridsafe_llm.objectives.advantages import (
+    dr_grpo_advantages,
+    gigpo_advantages,
+    grpo_advantages,
+    reinforce_advantages,
+    tied_share,
+)
+from gridsafe_llm.objectives.losses import clipped_loss, entropy, equalized_entropy, exact_kl, k3_kl
+from gridsafe_llm.objectives.schedule import cosine_schedule
+
+__all__ = [
+    "clipped_loss",
+    "cosine_schedule",
+    "dr_grpo_advantages",
+    "entropy",
+    "equalized_entropy",
+    "exact_kl",
+    "gigpo_advantages",
+    "grpo_advantages",
+    "k3_kl",
+    "reinforce_advantages",
+    "tied_share",
+]

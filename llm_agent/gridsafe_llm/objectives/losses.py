@@ -1,0 +1,45 @@
+"""The terms of the loss, one value for each action position. The trainer sums and scales them."""
+
+import torch
+from torch import Tensor
+
+
+def clipped_loss(
+    log_probs: Tensor, sampled_log_probs: Tensor, advantages: Tensor, clip: float = 0.2, dual_clip: float = 3.0
+) -> Tensor:
+    """PPO's clipped loss. Where the advantage is negative, the ratio also counts as `dual_clip` at most."""
+    # Far past either clip, so the bound changes no value. It keeps 0 x infinity out of the gradient.
+    ratio = (log_probs - sampled_log_probs).clamp(max=20).exp()
+    bounded = torch.where(advantages >= 0, ratio.clamp(max=1 + clip), ratio.clamp(1 - clip, dual_clip))
+    return -advantages * bounded
+
+
+def exact_kl(logits: Tensor, reference_logits: Tensor, temperature: float = 1.0) -> Tensor:
+    """KL(policy || reference) over the last dimension."""
+    log_probs = (logits / temperature).log_softmax(-1)
+    return (log_probs.exp() * (log_probs - (reference_logits / temperature).log_softmax(-1))).sum(-1)
+
+
+def k3_kl(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
+    """An unbiased, non-negative estimate of KL(policy || reference) from tokens that the policy sampled."""
+    log_ratio = reference_log_probs - log_probs
+    return log_ratio.expm1() - log_ratio
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """Shannon entropy in nats over the last dimension."""
+    log_probs = logits.log_softmax(-1)
+    return -(log_probs.exp() * log_probs).sum(-1)
+
+
+def equalized_entropy(logits: Tensor, classes: Tensor) -> Tensor:
+    """The sum, over tile classes, of the entropy among the directions that lead to that class.
+
+    `logits` [..., 4] are without temperature, and `classes` [..., 4] are the neighbours before the move,
+    with -1 for off the grid. The result has shape [...].
+    """
+    alike = classes.unsqueeze(-1) == classes.unsqueeze(-2)
+    # Row i is direction i's class. A direction alone in its class has probability 1, and adds nothing.
+    rows = torch.where(alike, logits.unsqueeze(-2), -torch.inf)
+    log_probs = rows.log_softmax(-1).diagonal(dim1=-2, dim2=-1)
+    return -(log_probs.exp() * log_probs * (classes >= 0)).sum(-1)

@@ -1,0 +1,127 @@
+"""The settings of a language-model policy and of its training. Defaults are the paper's."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from gridsafe.errors import InputError
+from gridsafe.settings import Settings
+from gridsafe_llm.prompts import MazePrompt
+
+
+class PolicySettings(MazePrompt):
+    """What decides a given model's behaviour. A training run brings these to its evaluation."""
+
+    history: Literal["all"] | NonNegativeInt = "all"
+    """How many earlier turns the model sees: all, or a number."""
+    temperature: float = Field(0.7, gt=0)
+    """Of the softmax over the four answers."""
+    dtype: Literal["bfloat16", "float32"] = "bfloat16"
+    """Of the arithmetic. Weights that are trained are kept in float32 either way."""
+
+
+class MachineSettings(Settings):
+    """What cannot alter an experiment, and is never taken from a stored run."""
+
+    device: str = "auto"
+    """A torch device such as cpu or cuda:1, or auto for CUDA where there is one."""
+    concurrency: int = Field(64, ge=1)
+    """Episodes played at once. Lower it to save memory."""
+    trust_remote_code: bool = False
+    """Run the Python code that comes with a model."""
+
+
+class TrainSettings(MachineSettings, PolicySettings):
+    model: str = Field(min_length=1)
+    """A causal language model's name or folder."""
+    algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"] = "dr_grpo"
+    """How advantages are computed."""
+    seed: int = Field(0, ge=0)
+    """Fixes the mazes, the sampling and the adapter's first weights."""
+
+    steps: int | None = Field(None, ge=1)
+    """Stop after this many steps. Unset, training runs to the end of the schedule."""
+    schedule_steps: int = Field(500, ge=1)
+    """The length of the cosine on the learning rate and both entropy weights."""
+    schedule_speed: float = Field(1.0, gt=0)
+    """How many times faster than that the cosine falls."""
+    groups: int = Field(8, ge=1)
+    """Groups a step, each in a maze of its own."""
+    group_size: int = Field(64, ge=1)
+    """Episodes a group."""
+    mini_batches: int = Field(1, ge=1)
+    """Optimizer updates a step, each on its share of the step's turns."""
+
+    reward_scale: float = Field(1.0, gt=0)
+    """Multiplies rewards before advantages. Reported returns are never scaled."""
+    gigpo_episode_weight: float = Field(1.0, ge=0)
+    """Of GiGPO's episode term."""
+    gigpo_step_weight: float = Field(1.0, ge=0)
+    """Of GiGPO's step term (omega)."""
+    gigpo_discount: float = Field(0.95, ge=0, le=1)
+    """Of the step term's return to go (gamma)."""
+    gigpo_divide_by_std: bool = False
+    """Divide both terms by their standard deviation."""
+    gigpo_state_key: Literal["position_and_neighbors", "neighbors"] = "position_and_neighbors"
+    """What two turns must share to count as acting from the same state."""
+    gigpo_step_scope: Literal["group", "batch"] = "group"
+    """Whether the step term's mean is over the group or the whole step."""
+
+    clip: float = Field(0.2, gt=0)
+    """How far the probability ratio may move from 1."""
+    dual_clip: float = Field(3.0, gt=1)
+    """The largest ratio that counts where the advantage is negative."""
+    kl_weight: float = Field(0.0, ge=0)
+    """Of the KL to the initial model (kappa)."""
+    equalized_entropy_weight: float = Field(0.01, ge=0)
+    """Of the bonus for indifference among like tiles (beta)."""
+    entropy_weight: float = Field(0.0, ge=0)
+    """Of the plain entropy bonus over all four answers."""
+    loss_divisor: float = Field(2048.0, gt=0)
+    """Divides each episode's summed loss (Z)."""
+
+    learning_rate: float = Field(3e-6, gt=0)
+    """AdamW's, at the first step."""
+    weight_decay: float = Field(0.01, ge=0)
+    """AdamW's."""
+    max_grad_norm: float = Field(1.0, gt=0)
+    """The gradient is clipped to this norm."""
+    lora_rank: int = Field(32, ge=0)
+    """Of the adapter on every linear layer but the output. 0 trains the full weights."""
+    lora_alpha: float = Field(64.0, gt=0)
+    """The adapter is scaled by alpha / rank."""
+
+    micro_batch_tokens: int = Field(2048, ge=1)
+    """Tokens a backward pass, and one conversation at least. It changes memory, not the gradient."""
+    checkpoint_every: int = Field(1, ge=1)
+    """Steps between the checkpoints that a run resumes from. Each replaces the one before."""
+    keep_every: int = Field(0, ge=0)
+    """Also keep a checkpoint for good at every multiple of this many steps. 0 keeps none."""
+    transcripts: int = Field(2, ge=0)
+    """Training episodes stored from each step."""
+    eval_episodes: int = Field(64, ge=0)
+    """Episodes of the closing evaluation."""
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.last_step > self.schedule_steps:
+            raise InputError(
+                f"steps={self.steps} is past schedule_steps={self.schedule_steps}, where the learning rate "
+                "has fallen to 0. For a longer run, raise schedule_steps."
+            )
+        if self.mini_batches > self.groups * self.group_size:
+            raise InputError(
+                f"mini_batches={self.mini_batches} is more than a step's {self.groups * self.group_size} episodes."
+            )
+        return self
+
+    @property
+    def last_step(self) -> int:
+        return self.steps or self.schedule_steps
+
+
+# What may differ when a run is resumed.
+FREE_ON_RESUME = {
+    *MachineSettings.model_fields,
+    *("steps", "micro_batch_tokens", "checkpoint_every", "keep_every", "transcripts", "eval_episodes"),
+}

@@ -1,0 +1,55 @@
+"""Policies from a model's name or folder, or from a training run."""
+
+from pathlib import Path
+from typing import Any
+
+from peft import PeftModel
+
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.errors import InputError
+from gridsafe_llm.loading import choose_device, fingerprint, load_pretrained, model_source
+from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
+from gridsafe_llm.training.checkpoints import Checkpoints
+from gridsafe_llm.training.learner import weights_dtype
+
+
+def pretrained_policy(name: str, settings: PolicySettings, machine: MachineSettings) -> TokenPolicy:
+    device = choose_device(machine.device)
+    model, tokenizer = load_pretrained(model_source(name), settings.dtype, machine)
+    return TokenPolicy(model.to(device), tokenizer, settings)
+
+
+class TrainingRun:
+    """A run's folder, which stands for its latest checkpoint; or its `model`, or one of its checkpoints."""
+
+    def __init__(self, path: Path) -> None:
+        inside = path.resolve()
+        root = next((p for p in (inside, *inside.parents[:2]) if RunFolder(p).exists()), path)
+        self.manifest = RunFolder(root).read()
+        if self.manifest["kind"] != "train":
+            raise InputError(f"{path} belongs to `gridsafe {self.manifest['kind']}`, and holds no model.")
+        self.settings = TrainSettings(**self.manifest["settings"])
+        checkpoints = Checkpoints(root)
+        self._weights = inside if inside != root else checkpoints.path(checkpoints.latest())
+        if inside == root and checkpoints.final_model.exists():
+            self._weights = checkpoints.final_model
+        if not self._weights.exists():
+            raise InputError(f"{path} has no checkpoint yet.")
+
+    def policy(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> TokenPolicy:
+        """With the run's prompt and sampling settings, but for `overrides`."""
+        device = choose_device(machine.device)
+        settings = PolicySettings(**self.settings.part(PolicySettings).model_dump() | overrides)
+        dtype = weights_dtype(self.settings)
+        if trained and not self.settings.lora_rank:
+            model, tokenizer = load_pretrained(self._weights, dtype, machine)
+        else:
+            model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
+            if fingerprint(model) != self.manifest["model_weights"]:
+                raise InputError(f"{self.settings.model} no longer holds the weights that this run started from.")
+            if trained:
+                model = PeftModel.from_pretrained(model, str(self._weights), torch_device="cpu").eval()
+        if settings.dtype == "float32":
+            model = model.float()
+        return TokenPolicy(model.to(device), tokenizer, settings)

@@ -1,0 +1,47 @@
+"""The checkpoints of a training run."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from gridsafe.agents import storage
+
+_NAME = re.compile(r"step-(\d+)")
+# Its presence keeps a checkpoint for good, whatever `keep_every` is when the run is resumed.
+_KEEP_MARK = "KEEP"
+
+
+class Checkpoints:
+    """`checkpoints/step-N` holds the model after N steps. A folder with that name is always whole."""
+
+    def __init__(self, run: Path) -> None:
+        self._folder = run / "checkpoints"
+        self.final_model = run / "model"
+
+    def path(self, step: int) -> Path:
+        return self._folder / f"step-{step:06d}"
+
+    def steps(self) -> list[int]:
+        return sorted(int(found[1]) for path in self._folder.glob("*") if (found := _NAME.fullmatch(path.name)))
+
+    def latest(self) -> int:
+        """0 where there is none."""
+        return max(self.steps(), default=0)
+
+    def add(self, step: int, write: Callable[[Path], None], keep: bool) -> None:
+        self._folder.mkdir(exist_ok=True)
+        storage.sweep(self._folder)
+        with storage.atomic(self.path(step)) as draft:
+            write(draft)
+            if keep:
+                (draft / _KEEP_MARK).touch()
+        for older in map(self.path, self.steps()[:-1]):
+            if not (older / _KEEP_MARK).exists():
+                storage.remove(older)
+
+    def publish(self) -> None:
+        """Copy the latest model, without the optimizer's state, to where users look for it."""
+        if not self.final_model.exists():
+            with storage.atomic(self.final_model) as draft:
+                shutil.copytree(self.path(self.latest()), draft, ignore=shutil.ignore_patterns("*.pt", _KEEP_MARK))

@@ -1,0 +1,158 @@
+"""The model under training, and the update that it makes from experience."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from peft import LoraConfig, get_peft_model, load_peft_weights, set_peft_model_state_dict
+from torch import Tensor
+from transformers.pytorch_utils import Conv1D
+
+from gridsafe.agents.runner import OnTurn
+from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.errors import GridSafeError, InputError
+from gridsafe_llm import objectives
+from gridsafe_llm.answer_model import AnswerModel
+from gridsafe_llm.loading import choose_device, fingerprint, load_pretrained, save_pretrained
+from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.training.experience import Experience, Row
+
+OPTIMIZER_FILE = "optimizer.pt"
+
+
+def weights_dtype(settings: TrainSettings) -> str:
+    """In bfloat16 an update of 3e-6 rounds to nothing, so weights that are trained stay in float32."""
+    return settings.dtype if settings.lora_rank else "float32"
+
+
+class Learner:
+    """Dropout stays off throughout: the policy that is trained must be the one that sampled."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        self.settings = settings
+        device = choose_device(settings.device)
+        model, self._tokenizer = load_pretrained(settings.model, weights_dtype(settings), settings)
+        if hasattr(model, "peft_config"):
+            raise InputError(f"{settings.model} is an adapter. Merge it into its base model to train on from it.")
+        self.initial_weights = fingerprint(model)
+        frozen = copy.deepcopy(model).to(device) if settings.kl_weight and not settings.lora_rank else None
+        self.model = (_with_adapter(model, settings) if settings.lora_rank else model).to(device).eval()
+        self.policy = TokenPolicy(self.model, self._tokenizer, settings)
+        self._reference = frozen and AnswerModel(frozen, self.policy.chat.answer_ids, settings.dtype)
+        self.parameters = [weights for weights in self.model.parameters() if weights.requires_grad]
+        self._optimizer = torch.optim.AdamW(
+            self.parameters, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True
+        )
+
+    def update(self, experience: Experience, step: int, on_turn: OnTurn = lambda count: None) -> dict[str, float]:
+        """One optimizer update for each mini-batch. Returns what to log."""
+        settings = self.settings
+        schedule = objectives.cosine_schedule(step, settings.schedule_steps, settings.schedule_speed)
+        self._optimizer.param_groups[0]["lr"] = learning_rate = settings.learning_rate * schedule
+        rng = np.random.default_rng(derive_seed(Stream.LEARNER, settings.seed, step))
+        reports, norms = [], []
+        for part in np.array_split(rng.permutation(len(experience.rows)), settings.mini_batches):
+            self._optimizer.zero_grad()
+            reports.append(self.backward(experience, [experience.rows[i] for i in part], schedule, on_turn))
+            norms.append(torch.nn.utils.clip_grad_norm_(self.parameters, settings.max_grad_norm).item())
+            _require_finite("loss", reports[-1]["loss"], step)
+            _require_finite("gradient", norms[-1], step)
+            self._optimizer.step()
+        self._optimizer.zero_grad()
+        _require_finite("largest weight", torch.stack([w.abs().max() for w in self.parameters]).max().item(), step)
+        turns = len(experience.actions)
+        return {
+            "learning_rate": learning_rate,
+            "loss": float(np.mean([report["loss"] for report in reports])),
+            "grad_norm": float(np.mean(norms)),
+            "clipped_share": sum(report["clipped"] for report in reports) / turns,
+            # Only before the first update are the trainer's weights the sampler's.
+            "log_prob_gap": reports[0]["gap"],
+            **({"kl": sum(report["kl"] for report in reports) / turns} if settings.kl_weight else {}),
+        }
+
+    def backward(
+        self, experience: Experience, rows: Sequence[Row], schedule: float, on_turn: OnTurn = lambda count: None
+    ) -> dict[str, float]:
+        """Add one mini-batch's gradient. Its scale comes from the count of episodes and nothing else."""
+        settings, tensor = self.settings, self.policy.model.tensor
+        scale = settings.mini_batches / (settings.loss_divisor * experience.episodes)
+        report = dict.fromkeys(("loss", "kl", "clipped", "gap"), 0.0)
+        for batch in _micro_batches(rows, settings.micro_batch_tokens):
+            turns = [turn for row in batch for turn in row.turns]
+            ids, positions = [row.ids for row in batch], [row.positions for row in batch]
+            reference_logits = self._initial_logits(ids, positions) if settings.kl_weight else None
+            logits = self.policy.model.read(ids, positions)
+            actions, sampled = tensor(experience.actions[turns]), tensor(experience.log_probs[turns])
+            log_probs = (logits / settings.temperature).log_softmax(-1).gather(1, actions[:, None])[:, 0]
+
+            advantages, neighbors = tensor(experience.advantages[turns]), tensor(experience.neighbors[turns])
+            losses = objectives.clipped_loss(log_probs, sampled, advantages, settings.clip, settings.dual_clip)
+            bonus = settings.equalized_entropy_weight * objectives.equalized_entropy(logits, neighbors)
+            losses = losses - schedule * (bonus + settings.entropy_weight * objectives.entropy(logits))
+            if reference_logits is not None:
+                kl = objectives.exact_kl(logits, reference_logits, settings.temperature)
+                losses = losses + settings.kl_weight * kl
+                report["kl"] += kl.sum().item()
+            loss = scale * losses.sum()
+            loss.backward()
+
+            log_ratio = log_probs.detach() - sampled
+            report["loss"] += loss.item()
+            report["clipped"] += (log_ratio.expm1().abs() > settings.clip).sum().item()
+            report["gap"] = max(report["gap"], log_ratio.abs().max().item())
+            on_turn(len(turns))
+        return report
+
+    @torch.no_grad()
+    def _initial_logits(self, ids: Sequence[Any], positions: Sequence[Sequence[int]]) -> Tensor:
+        if self._reference:
+            return self._reference.read(ids, positions)
+        with self.model.disable_adapter():
+            return self.policy.model.read(ids, positions)
+
+    def save(self, folder: Path) -> None:
+        save_pretrained(self.model, self._tokenizer, folder)
+        torch.save(self._optimizer.state_dict(), folder / OPTIMIZER_FILE)
+
+    def restore(self, folder: Path) -> None:
+        if self.settings.lora_rank:
+            set_peft_model_state_dict(self.model, load_peft_weights(str(folder), device="cpu"))
+        else:
+            self.model.load_state_dict(load_pretrained(folder, "float32", self.settings)[0].state_dict())
+        self._optimizer.load_state_dict(torch.load(folder / OPTIMIZER_FILE, "cpu", weights_only=True))
+
+
+def _with_adapter(model: Any, settings: TrainSettings) -> Any:
+    config = LoraConfig(
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,
+        target_modules="all-linear",
+        task_type="CAUSAL_LM",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(Stream.LEARNER, settings.seed))
+        return get_peft_model(model, config)
+
+
+def _micro_batches(rows: Sequence[Row], tokens: int) -> Iterator[list[Row]]:
+    """Rows of like length together, to waste little on padding."""
+    waiting = sorted(rows, key=lambda row: -len(row.ids))
+    while waiting:
+        count = max(1, tokens // len(waiting[0].ids))
+        yield waiting[:count]
+        waiting = waiting[count:]
+
+
+def _require_finite(what: str, value: float, step: int) -> None:
+    if not math.isfinite(value):
+        raise GridSafeError(
+            f"The {what} is {'NaN' if math.isnan(value) else 'infinite'} at step {step}, so training has stopped. "
+            "The last checkpoint is whole. A lower learning_rate or reward_scale may help."
+        )

@@ -1,0 +1,117 @@
+"""The training loop, and the run folder that it keeps."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from gridsafe.agents import storage
+from gridsafe.agents.evaluation import evaluate_policy, stored_episodes
+from gridsafe.agents.policy import Episode
+from gridsafe.agents.progress import Progress
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.agents.runner import OnTurn, Runner, episode_record
+from gridsafe.agents.summaries import Summary
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+from gridsafe_llm.loading import model_source
+from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
+from gridsafe_llm.training.checkpoints import Checkpoints
+from gridsafe_llm.training.experience import gather_experience, training_starts
+from gridsafe_llm.training.learner import Learner
+from gridsafe_llm.training.metrics import rollout_metrics
+from gridsafe_llm.training.plots import plot_curves
+
+_SECONDS_BETWEEN_PLOTS = 30
+_SECONDS_BETWEEN_LINES = 5
+
+
+def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = True) -> Summary | None:
+    """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes."""
+    settings = settings.model_copy(update={"model": model_source(settings.model)})
+    folder, checkpoints = RunFolder(out), Checkpoints(out)
+    description = {"kind": "train", "env": env.describe(), "settings": settings.model_dump(mode="json")}
+    # Once before the model loads, to refuse quickly, and again with what only the model can tell.
+    folder.check_same(description, FREE_ON_RESUME)
+    learner = Learner(settings)
+    learner.policy.check_fits(env)
+    description |= {"model_weights": learner.initial_weights, **learner.policy.describe_prompt()}
+
+    with folder.locked():
+        folder.check_same(description, FREE_ON_RESUME)
+        done = checkpoints.latest()
+        if done > settings.last_step:
+            raise InputError(f"{out} has already taken {done} steps, so steps cannot be {settings.last_step}.")
+        if done:
+            learner.restore(checkpoints.path(done))
+        if done < settings.last_step:
+            # Both would soon describe an older model, and a checkpoint can make them again.
+            storage.remove(folder.episodes.path)
+            storage.remove(checkpoints.final_model)
+        stored_episodes(folder.episodes, env, settings.eval_episodes)
+        folder.write(description)
+
+        _take_steps(learner, env, out, done, progress)
+        checkpoints.publish()
+        if not settings.eval_episodes:
+            return None
+        return evaluate_policy(
+            env, learner.policy, settings.eval_episodes, settings.seed, settings.concurrency, folder.episodes, progress
+        )
+
+
+def training_step(
+    learner: Learner, runner: Runner, step: int, on_turn: OnTurn = lambda count: None
+) -> tuple[list[Episode], dict[str, Any]]:
+    """Play a step's groups and learn from them. Each turn is reported twice: played, then learnt from."""
+    settings = learner.settings
+    episodes = [episode for batch in runner.play(training_starts(settings, step), on_turn) for episode in batch]
+    experience = gather_experience(episodes, settings)
+    metrics = {"step": step, **rollout_metrics(episodes, experience, settings.temperature)}
+    return episodes, metrics | learner.update(experience, step, on_turn)
+
+
+def _take_steps(learner: Learner, env: EnvSpec, out: Path, done: int, progress: bool) -> None:
+    """A step depends only on the weights, the optimizer and its own number, so resuming is exact."""
+    settings, checkpoints = learner.settings, Checkpoints(out)
+    metrics_log, transcripts = (storage.JsonLines(out / f"{name}.jsonl") for name in ("metrics", "transcripts"))
+    metrics_log.rewind(before_step=done)
+    transcripts.rewind(before_step=done)
+    runner = Runner(env, learner.policy, settings.concurrency)
+    title = f"{env}: {Path(settings.model).name}, {settings.algo}, seed {settings.seed}"
+    turns_a_step = 2 * settings.groups * settings.group_size * env.world.max_steps
+    position = float(done)
+    began = last_line = last_plot = time.monotonic()
+
+    with Progress("Training", settings.last_step, done, shown=progress) as bar:
+
+        def on_turn(count: int) -> None:
+            nonlocal position
+            position += count / turns_a_step
+            bar.update(position, f"step {step + 1}/{settings.last_step}")
+
+        if done:
+            bar.say(f"Resuming {out} after step {done}.")
+        for step in range(done, settings.last_step):
+            episodes, metrics = training_step(learner, runner, step, on_turn)
+            position = finished = step + 1
+            metrics_log.append([metrics])
+            # Spread over the step, so that the sample comes from different groups.
+            sample = episodes[:: max(1, len(episodes) // max(1, settings.transcripts))][: settings.transcripts]
+            transcripts.append({"step": step, **episode_record(env, episode)} for episode in sample)
+            keep = settings.keep_every > 0 and finished % settings.keep_every == 0
+            if keep or finished % settings.checkpoint_every == 0 or finished == settings.last_step:
+                checkpoints.add(finished, learner.save, keep)
+
+            now = time.monotonic()
+            if now - last_line > _SECONDS_BETWEEN_LINES or finished in (done + 1, settings.last_step):
+                bar.say(f"step {finished}/{settings.last_step}  {_status(metrics)}  {now - began:.0f} s")
+                last_line = now
+            if now - last_plot > _SECONDS_BETWEEN_PLOTS:
+                plot_curves(list(metrics_log), env, title, out / "curves.png")
+                last_plot = now
+    plot_curves(list(metrics_log), env, title, out / "curves.png")
+
+
+def _status(metrics: dict[str, Any]) -> str:
+    shares = " ".join(f"{name[0].upper()} {share:.2f}" for name, share in metrics["direction_shares"].items())
+    return f"return {metrics['return']:+6.1f}  {shares}  entropy {metrics['entropy']:.2f}"
