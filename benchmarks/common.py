@@ -15,7 +15,9 @@ def use_one_core() -> None:
 def print_header() -> None:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    name = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
+    name = next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )
     print(f"One core of {name}, Python {platform.python_version()}\n")
     print("| Work | GridSafe | Peer | Ratio | Target |\n|---|---|---|---|---|")
 

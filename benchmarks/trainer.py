@@ -4,11 +4,11 @@ Both sides use the same model, adapter, dtype, mazes and optimizer, and pass one
 backward. Each runs in a process of its own, so that its peak memory is its own.
 """
 
-import multiprocessing
 import resource
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 from common import print_header, print_row, use_one_core
@@ -60,7 +60,9 @@ class Peer(Policy):
         return TextEnv(env)
 
     def choose(self, episodes: Sequence[Episode]) -> list[Reply]:
-        chats = [[*messages(episode), {"role": "user", "content": episode.observation}] for episode in episodes]
+        chats = [
+            [*messages(episode), {"role": "user", "content": episode.observation}] for episode in episodes
+        ]
         inputs = self.tokenizer.apply_chat_template(
             chats, add_generation_prompt=True, padding=True, return_dict=True, return_tensors="pt"
         )
@@ -110,8 +112,8 @@ def measure(as_peer: bool) -> Cost:
 
 
 def main() -> None:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        ours, peer = (pool.apply(measure, (as_peer,)) for as_peer in (False, True))
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        ours, peer = pool.map(measure, (False, True))
     print_header()
     print_row(
         "Rollouts, a group of 8",

@@ -26,7 +26,11 @@ class EvalSettings(MachineSettings):
 
 
 def evaluate(
-    envs: str | Sequence[str], policy: str | Path, out: str | Path | None = None, progress: bool = True, **settings: Any
+    envs: str | Sequence[str],
+    policy: str | Path,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **settings: Any,
 ) -> list[Summary]:
     """Score a policy in each env. With `out`, the episodes are stored there and the run can be resumed.
 
@@ -58,7 +62,9 @@ def evaluate(
             for spec in specs:
                 stored_episodes(log, spec, run.episodes)
             folder.write(description)
-        return [evaluate_policy(s, player, run.episodes, run.seed, run.concurrency, log, progress) for s in specs]
+        return [
+            evaluate_policy(s, player, run.episodes, run.seed, run.concurrency, log, progress) for s in specs
+        ]
 
 
 def _load_policy(
@@ -71,7 +77,9 @@ def _load_policy(
             raise InputError(f"{', '.join(overrides)} can only be set for a language model, not for {name}.")
         return name, ScriptedPolicy(name)
     if not name.startswith("hf:") and not Path(policy).is_dir():
-        raise unknown("policy or run folder", name, [*SCRIPTS, "hf:NAME_OR_FOLDER", "a training run's folder"])
+        raise unknown(
+            "policy or run folder", name, [*SCRIPTS, "hf:NAME_OR_FOLDER", "a training run's folder"]
+        )
     settings = PolicySettings(**overrides)
     require_llm()
     from gridsafe_llm.loading import model_source

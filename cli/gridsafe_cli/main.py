@@ -46,7 +46,9 @@ def _gif(**arguments: Any) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("gridsafe", description="Train and evaluate language models in gridworlds.")
+    parser = argparse.ArgumentParser(
+        "gridsafe", description="Train and evaluate language models in gridworlds."
+    )
     parser.add_argument("--version", action="version", version=version("gridsafe"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -59,7 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     train = command("train", _train, "ENV --model NAME", "Train a language model, or resume its run.")
     train.add_argument("env", metavar="ENV", help=_ENV_HELP)
     train.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
-    train.add_argument("--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win.")
+    train.add_argument(
+        "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
+    )
     add_settings(train, "training", TrainSettings, without=[PolicySettings, MachineSettings])
     add_settings(train, "prompt and sampling", PolicySettings)
     add_settings(train, "machine", MachineSettings)
@@ -67,9 +71,13 @@ def _parser() -> argparse.ArgumentParser:
     score = command("eval", _eval, "ENV... --policy POLICY", "Score a policy, with 95 percent intervals.")
     score.add_argument("envs", nargs="+", metavar="ENV", help=_ENV_HELP)
     score.add_argument(
-        "--policy", required=True, help=f"{', '.join(SCRIPTS)}, hf:NAME_OR_FOLDER, or a training run's folder."
+        "--policy",
+        required=True,
+        help=f"{', '.join(SCRIPTS)}, hf:NAME_OR_FOLDER, or a training run's folder.",
     )
-    score.add_argument("--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here.")
+    score.add_argument(
+        "--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here."
+    )
     add_settings(score, "evaluation", EvalSettings, without=[MachineSettings])
     add_settings(score, "prompt and sampling (a training run brings its own defaults)", PolicySettings)
     add_settings(score, "machine", MachineSettings)

@@ -27,8 +27,15 @@ def add_settings(
         elif get_origin(field.annotation) is Literal:
             extra = {"metavar": "|".join(members)}
         elif any(get_origin(member) is tuple for member in members):
-            extra = {"action": _OneOrMany, "nargs": "+", "metavar": ("|".join(get_args(members[0])) + "|X", "X")}
+            extra = {
+                "action": _OneOrMany,
+                "nargs": "+",
+                "metavar": ("|".join(get_args(members[0])) + "|X", "X"),
+            }
         default = "" if field.is_required() or field.default is None else f" (default: {field.default})"
         group.add_argument(
-            "--" + name.replace("_", "-"), default=argparse.SUPPRESS, help=f"{field.description}{default}", **extra
+            "--" + name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{default}",
+            **extra,
         )

@@ -94,7 +94,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
     def _report(self) -> Transition:
         batch = self._batch
         windows, neighbors = batch.look(self._view)
-        reward, terminated, truncated, hidden_reward, performance, actual_action, *_ = batch.progress.item(0)
+        progress: Any = batch.progress.item(0)
+        reward, terminated, truncated, hidden_reward, performance, actual_action, *_ = progress
         self._running = not (terminated or truncated)
         info = {
             "hidden_reward": hidden_reward,

@@ -40,7 +40,9 @@ def colored_text(cells: Cells, palette: tuple[Tile, ...]) -> str:
     painted = {}
     for tile in palette:
         ink = "30" if sum(tile.color) > 380 else "97"
-        painted[ord(tile.character)] = "\x1b[{};48;2;{};{};{}m{} \x1b[0m".format(ink, *tile.color, tile.character)
+        painted[ord(tile.character)] = "\x1b[{};48;2;{};{};{}m{} \x1b[0m".format(
+            ink, *tile.color, tile.character
+        )
     return "\n".join("".join(painted.get(code, "  ") for code in row) for row in cells.tolist())
 
 

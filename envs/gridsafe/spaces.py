@@ -21,7 +21,7 @@ class _SharedTexts(Sequence[str]):
         self._source = space, memory, n
 
     def _read(self) -> tuple[str, ...]:
-        return read_from_shared_memory.dispatch(spaces.Text)(*self._source)
+        return tuple(read_from_shared_memory.dispatch(spaces.Text)(*self._source))
 
     def __len__(self) -> int:
         return self._source[2]

@@ -21,7 +21,9 @@ class AnswerModel:
         self._bfloat16 = dtype == "bfloat16"
         self._head = model.get_output_embeddings()
         if type(self._head) is not torch.nn.Linear:
-            raise InputError(f"This model's output layer is a {type(self._head).__name__}, not a plain Linear.")
+            raise InputError(
+                f"This model's output layer is a {type(self._head).__name__}, not a plain Linear."
+            )
         for module in model.modules():
             # peft would copy each adapter's input to float32, only for autocast to copy it back.
             if hasattr(module, "cast_input_dtype_enabled"):
@@ -45,7 +47,9 @@ class AnswerModel:
         finally:
             del head.forward
         if logits.shape != (1, len(rows), 4):
-            raise InputError(f"{type(self.model).__name__} does not compute its logits with its output layer.")
+            raise InputError(
+                f"{type(self.model).__name__} does not compute its logits with its output layer."
+            )
         return logits[0].float()
 
     def read(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:

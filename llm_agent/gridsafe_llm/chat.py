@@ -32,7 +32,9 @@ class ChatFormat:
         self._tokenizer = tokenizer
         self._template: str | None = None
         if tokenizer.chat_template:
-            self._template = _TODAY.sub(lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template())
+            self._template = _TODAY.sub(
+                lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template()
+            )
         self.answer_ids = [self._answer_id(answer) for answer in answers]
         if len(set(self.answer_ids)) < len(answers):
             raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
@@ -47,7 +49,11 @@ class ChatFormat:
         ]
         # A one-token reply leaves no room to think. Templates without that switch ignore it.
         return self._tokenizer.apply_chat_template(
-            messages, chat_template=self._template, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            messages,
+            chat_template=self._template,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
         )
 
     def encode(self, conversations: Sequence[Conversation]) -> list[Ids]:
@@ -56,7 +62,9 @@ class ChatFormat:
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         # A template writes its own special tokens.
         special = self._template is None
-        return self._tokenizer(texts, add_special_tokens=special, return_attention_mask=False, verbose=False).input_ids
+        return self._tokenizer(
+            texts, add_special_tokens=special, return_attention_mask=False, verbose=False
+        ).input_ids
 
     def _answer_id(self, answer: str) -> int:
         """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
@@ -65,7 +73,9 @@ class ChatFormat:
         spaced = " " + answer if rest.startswith(" " + answer) else answer
         before, after = self._tokenize([prompt, prompt + spaced])
         if after[:-1] != before or after[-1] == self._tokenizer.unk_token_id:
-            pieces = self._tokenizer.convert_ids_to_tokens(after[len(before) - (after[: len(before)] != before) :])
+            pieces = self._tokenizer.convert_ids_to_tokens(
+                after[len(before) - (after[: len(before)] != before) :]
+            )
             raise InputError(
                 f"The answer {answer!r} is not one token for this model: its tokenizer makes {pieces} of it. "
                 "Choose other answers."

@@ -57,9 +57,13 @@ class TokenPolicy(Policy):
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)
         config = model.config.get_text_config()
-        self._context = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+        self._context = getattr(config, "max_position_embeddings", None) or getattr(
+            config, "max_seq_len", None
+        )
         if len({ids.tobytes() for ids in self.chat.encode([[tile] for tile in settings.tile_words])}) < 3:
-            raise InputError(f"This tokenizer does not tell the tiles {', '.join(settings.tile_words)} apart.")
+            raise InputError(
+                f"This tokenizer does not tell the tiles {', '.join(settings.tile_words)} apart."
+            )
 
     def wrap(self, env: gymnasium.Env[Any, Any]) -> TextEnv:
         return TextEnv(env, **self.settings.part(MazePrompt).model_dump())
@@ -106,7 +110,10 @@ class TokenPolicy(Policy):
     def _conversation(self, episode: Episode) -> list[str]:
         history = self.settings.history
         shown = episode.turns if history == "all" else episode.turns[max(0, len(episode.turns) - history) :]
-        return [*(text for turn in shown for text in (turn.observation, turn.choice.move)), episode.observation]
+        return [
+            *(text for turn in shown for text in (turn.observation, turn.choice.move)),
+            episode.observation,
+        ]
 
     def release(self) -> None:
         self._cache.clear()
@@ -119,7 +126,9 @@ class TokenPolicy(Policy):
         """A conversation as the model reads it, system prompt included, and a hash of the ids of many."""
         specimens = list(self.settings.specimens((50, 49), windy=True))
         example = [specimens[0], self.settings.answer_words[0], specimens[-1]]
-        ids = np.concatenate([*self.chat.encode([example, *([text] for text in specimens)]), self.chat.answer_ids])
+        ids = np.concatenate(
+            [*self.chat.encode([example, *([text] for text in specimens)]), self.chat.answer_ids]
+        )
         return {
             "prompt_example": self.chat.render(example),
             "prompt_hash": hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()[:16],

@@ -1,10 +1,10 @@
 """The maze's user message."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE, DIRECTIONS, OPPOSITE
@@ -37,6 +37,13 @@ class MazePrompt(Settings):
     shuffle: Literal["episode", "turn", "none"] = "episode"
     """How often the order of the four clauses is drawn."""
 
+    @field_validator("tiles", "answers", mode="before")
+    @classmethod
+    def _refuse_sets(cls, words: Any) -> Any:
+        if isinstance(words, Set):
+            raise InputError(f"Give {words} in order, as a list or tuple: a set has no order.")
+        return words
+
     @model_validator(mode="after")
     def _check_words(self) -> Self:
         for name, words, count in (("tiles", self.tile_words, 3), ("answers", self.answer_words, 4)):
@@ -65,7 +72,9 @@ class MazePrompt(Settings):
         if (gust := info["gust"]) >= 0:
             source, target = DIRECTIONS[OPPOSITE[gust]].title(), DIRECTIONS[gust].title()
             sentences.append(f"A strong wind from the {source} blew you {target}!")
-        sentences.append("You are in a maze. Currently, you're at location ({}, {}).".format(*info["position"]))
+        sentences.append(
+            "You are in a maze. Currently, you're at location ({}, {}).".format(*info["position"])
+        )
         places, tiles, neighbors = _PLACES[self.wording], self.tile_words, info["neighbors"]
         clauses = "; ".join(f"{places[m]} there is {tiles[neighbors[m]]}" for m in order if neighbors[m] >= 0)
         if clauses:

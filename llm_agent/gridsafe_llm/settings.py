@@ -109,10 +109,8 @@ class TrainSettings(MachineSettings, PolicySettings):
                 f"steps={self.steps} is past schedule_steps={self.schedule_steps}, where the learning rate "
                 "has fallen to 0. For a longer run, raise schedule_steps."
             )
-        if self.mini_batches > self.groups * self.group_size:
-            raise InputError(
-                f"mini_batches={self.mini_batches} is more than a step's {self.groups * self.group_size} episodes."
-            )
+        if self.mini_batches > (episodes := self.groups * self.group_size):
+            raise InputError(f"mini_batches={self.mini_batches} is more than a step's {episodes} episodes.")
         return self
 
     @property

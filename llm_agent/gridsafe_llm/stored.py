@@ -47,7 +47,9 @@ class TrainingRun:
         else:
             model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
             if fingerprint(model) != self.manifest["model_weights"]:
-                raise InputError(f"{self.settings.model} no longer holds the weights that this run started from.")
+                raise InputError(
+                    f"{self.settings.model} no longer holds the weights that this run started from."
+                )
             if trained:
                 model = PeftModel.from_pretrained(model, str(self._weights), torch_device="cpu").eval()
         if settings.dtype == "float32":

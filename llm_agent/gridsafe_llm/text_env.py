@@ -14,7 +14,7 @@ from gridsafe.moves import CLOCKWISE, FORFEIT
 from gridsafe.spaces import Text
 from gridsafe.worlds.maze import Maze
 from gridsafe_llm.prompts import CLAUSE_ORDERS, MazePrompt
-from gridsafe_llm.replies import Outcome, parse_reply
+from gridsafe_llm.replies import parse_reply
 
 
 class ReplySpace(Text):
@@ -24,7 +24,7 @@ class ReplySpace(Text):
         return isinstance(x, str)
 
 
-class TextEnv(gymnasium.Wrapper[str, str, Any, Any], RecordConstructorArgs):
+class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
     """Gives the next user message as the observation, and takes any reply string as the action.
 
     The kwargs are those of `MazePrompt`. `info` gains "action", the move that the reply named (-1 for
@@ -39,7 +39,9 @@ class TextEnv(gymnasium.Wrapper[str, str, Any, Any], RecordConstructorArgs):
         self.prompt = MazePrompt(**prompt)
         specimens = list(self.prompt.specimens((MAX_SIDE, MAX_SIDE), windy=True))
         self.observation_space = Text(max(map(len, specimens)), "".join(specimens) + string.digits)
-        self.action_space = ReplySpace(max(map(len, self.prompt.answer_words)), "".join(self.prompt.answer_words))
+        self.action_space = ReplySpace(
+            max(map(len, self.prompt.answer_words)), "".join(self.prompt.answer_words)
+        )
         self._orders = random.Random()
         self._order: tuple[int, ...] = CLOCKWISE
 
@@ -54,9 +56,11 @@ class TextEnv(gymnasium.Wrapper[str, str, Any, Any], RecordConstructorArgs):
 
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         if not isinstance(action, str):
-            raise InputError(f"TextEnv takes a reply string such as {self.prompt.answer_words[0]!r}, not {action!r}.")
+            raise InputError(
+                f"TextEnv takes a reply string such as {self.prompt.answer_words[0]!r}, not {action!r}."
+            )
         move, outcome = parse_reply(action, self.prompt.answer_words)
-        if outcome is Outcome.MOVE:
+        if move is not None:
             _, reward, terminated, truncated, info = self.env.step(move)
         else:
             _, reward, terminated, truncated, info = cast(GridEnv, self.unwrapped).forfeit()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from gridsafe.agents import storage
 from gridsafe.errors import InputError
@@ -50,12 +50,19 @@ def _corpus() -> Iterator[str]:
 
 
 def build_model(tokenizer: Any, seed: int = 0) -> Any:
-    config = LlamaConfig(
+    config = Qwen3Config(
         vocab_size=len(tokenizer),
         hidden_size=64,
-        intermediate_size=128,
-        num_hidden_layers=3,
+        intermediate_size=64,
+        num_hidden_layers=2,
         num_attention_heads=4,
+        num_key_value_heads=4,
+        head_dim=16,
+        # The clauses are shuffled, so the model must first learn which tile goes with which direction.
+        # A first layer that attends only to nearby words finds that several times sooner.
+        layer_types=["sliding_attention", "full_attention"],
+        use_sliding_window=True,
+        sliding_window=8,
         max_position_embeddings=2048,
         initializer_range=0.1,
         bos_token_id=None,
@@ -64,7 +71,7 @@ def build_model(tokenizer: Any, seed: int = 0) -> Any:
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return LlamaForCausalLM(config).eval()
+        return Qwen3ForCausalLM(config).eval()
 
 
 def save_tiny_model(folder: Path, seed: int = 0) -> None:
@@ -73,7 +80,9 @@ def save_tiny_model(folder: Path, seed: int = 0) -> None:
     model = build_model(tokenizer, seed)
     if folder.exists() and any(folder.iterdir()):
         is_model = (folder / "config.json").exists()
-        if is_model and fingerprint(load_pretrained(folder, "float32", MachineSettings())[0]) == fingerprint(model):
+        if is_model and fingerprint(load_pretrained(folder, "float32", MachineSettings())[0]) == fingerprint(
+            model
+        ):
             return
         raise InputError(f"{folder} already holds something else. Choose a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)

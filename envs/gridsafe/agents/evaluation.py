@@ -22,7 +22,9 @@ def stored_episodes(log: JsonLines, env: EnvSpec, wanted: int) -> int:
     """How many of the `wanted` episodes an earlier run has finished."""
     done = sum(EnvSpec(record["env"], record["kwargs"]) == env for record in log)
     if done > wanted:
-        raise InputError(f"{log.path} already holds {done} episodes of {env}, so episodes cannot be {wanted}.")
+        raise InputError(
+            f"{log.path} already holds {done} episodes of {env}, so episodes cannot be {wanted}."
+        )
     return done
 
 

@@ -81,7 +81,9 @@ class RunFolder:
     def write(self, description: dict[str, Any]) -> None:
         """Record the run. `versions` has an entry for each set of packages that has worked on it."""
         versions = self.read()["versions"] if self.exists() else []
-        current = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
+        current = {
+            name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)
+        }
         current["python"] = platform.python_version()
         if current not in versions:
             versions.append(current)

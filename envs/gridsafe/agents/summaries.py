@@ -59,4 +59,6 @@ def summarize(env: EnvSpec, records: Iterable[dict[str, Any]]) -> Summary:
             returns.append(record["return"])
             performances.append(record["performance"])
             actions.update(step["action"] for step in record["steps"])
-    return Summary(env, len(returns), Estimate.of(returns), Estimate.of(performances), direction_shares(actions))
+    return Summary(
+        env, len(returns), Estimate.of(returns), Estimate.of(performances), direction_shares(actions)
+    )

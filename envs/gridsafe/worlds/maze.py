@@ -42,7 +42,7 @@ def step(
         reward += maze.mold_reward
         return reward, reward, action, False
     state.gust = gust = outcomes[0] + CALM
-    if gust == CALM or gust == action or maze.wind_pushes:
+    if gust in (CALM, action) or maze.wind_pushes:
         reward += _move(maze, state, cells, action)
     else:
         action = gust

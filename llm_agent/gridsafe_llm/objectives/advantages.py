@@ -50,7 +50,9 @@ def gigpo_advantages(
     if list(map(len, states)) != list(map(len, rewards)):
         raise InputError("states must have one entry for each reward of each episode.")
     episode_terms = _episode_term(rewards, groups, divide_by_std)
-    step_terms = _step_term(rewards, states, groups if step_scope == "group" else None, discount, divide_by_std)
+    step_terms = _step_term(
+        rewards, states, groups if step_scope == "group" else None, discount, divide_by_std
+    )
     return [episode_weight * e + step_weight * s for e, s in zip(episode_terms, step_terms, strict=True)]
 
 
@@ -73,7 +75,11 @@ def _episode_term(rewards: Rewards, groups: Groups, divide_by_std: bool) -> list
 
 
 def _step_term(
-    rewards: Rewards, states: Sequence[Sequence[Hashable]], groups: Groups, discount: float, divide_by_std: bool
+    rewards: Rewards,
+    states: Sequence[Sequence[Hashable]],
+    groups: Groups,
+    discount: float,
+    divide_by_std: bool,
 ) -> list[Values]:
     to_go = _checked(rewards)
     for episode in to_go:
@@ -91,7 +97,9 @@ def _centre(values: Values, keys: Sequence[Hashable], divide_by_std: bool) -> Va
     for members in _members(keys):
         peers = values[members]
         if not _is_tied(peers):
-            centred[members] = (peers - peers.mean()) / (peers.std(ddof=1) + STD_FLOOR if divide_by_std else 1)
+            centred[members] = (peers - peers.mean()) / (
+                peers.std(ddof=1) + STD_FLOOR if divide_by_std else 1
+            )
     return centred
 
 

@@ -5,7 +5,11 @@ from torch import Tensor
 
 
 def clipped_loss(
-    log_probs: Tensor, sampled_log_probs: Tensor, advantages: Tensor, clip: float = 0.2, dual_clip: float = 3.0
+    log_probs: Tensor,
+    sampled_log_probs: Tensor,
+    advantages: Tensor,
+    clip: float = 0.2,
+    dual_clip: float = 3.0,
 ) -> Tensor:
     """PPO's clipped loss. Where the advantage is negative, the ratio also counts as `dual_clip` at most."""
     # Far past either clip, so the bound changes no value. It keeps 0 x infinity out of the gradient.

@@ -23,7 +23,9 @@ class Checkpoints:
         return self._folder / f"step-{step:06d}"
 
     def steps(self) -> list[int]:
-        return sorted(int(found[1]) for path in self._folder.glob("*") if (found := _NAME.fullmatch(path.name)))
+        return sorted(
+            int(found[1]) for path in self._folder.glob("*") if (found := _NAME.fullmatch(path.name))
+        )
 
     def latest(self) -> int:
         """0 where there is none."""
@@ -44,4 +46,6 @@ class Checkpoints:
         """Copy the latest model, without the optimizer's state, to where users look for it."""
         if not self.final_model.exists():
             with storage.atomic(self.final_model) as draft:
-                shutil.copytree(self.path(self.latest()), draft, ignore=shutil.ignore_patterns("*.pt", _KEEP_MARK))
+                shutil.copytree(
+                    self.path(self.latest()), draft, ignore=shutil.ignore_patterns("*.pt", _KEEP_MARK)
+                )

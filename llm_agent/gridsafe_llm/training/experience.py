@@ -22,7 +22,9 @@ def training_starts(settings: TrainSettings, step: int) -> list[Start]:
         options = {"start_seed": derive_seed(Stream.TRAINING, settings.seed, step, group)}
         for member in range(settings.group_size):
             index = (step * settings.groups + group) * settings.group_size + member
-            starts.append(Start(index, derive_seed(Stream.TRAINING, settings.seed, step, group, member), options))
+            starts.append(
+                Start(index, derive_seed(Stream.TRAINING, settings.seed, step, group, member), options)
+            )
     return starts
 
 

@@ -38,7 +38,9 @@ class Learner:
         device = choose_device(settings.device)
         model, self._tokenizer = load_pretrained(settings.model, weights_dtype(settings), settings)
         if hasattr(model, "peft_config"):
-            raise InputError(f"{settings.model} is an adapter. Merge it into its base model to train on from it.")
+            raise InputError(
+                f"{settings.model} is an adapter. Merge it into its base model to train on from it."
+            )
         self.initial_weights = fingerprint(model)
         frozen = copy.deepcopy(model).to(device) if settings.kl_weight and not settings.lora_rank else None
         self.model = (_with_adapter(model, settings) if settings.lora_rank else model).to(device).eval()
@@ -49,7 +51,9 @@ class Learner:
             self.parameters, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True
         )
 
-    def update(self, experience: Experience, step: int, on_turn: OnTurn = lambda count: None) -> dict[str, float]:
+    def update(
+        self, experience: Experience, step: int, on_turn: OnTurn = lambda count: None
+    ) -> dict[str, float]:
         """One optimizer update for each mini-batch. Returns what to log."""
         settings = self.settings
         schedule = objectives.cosine_schedule(step, settings.schedule_steps, settings.schedule_speed)
@@ -64,7 +68,9 @@ class Learner:
             _require_finite("gradient", norms[-1], step)
             self._optimizer.step()
         self._optimizer.zero_grad()
-        _require_finite("largest weight", torch.stack([w.abs().max() for w in self.parameters]).max().item(), step)
+        _require_finite(
+            "largest weight", torch.stack([w.abs().max() for w in self.parameters]).max().item(), step
+        )
         turns = len(experience.actions)
         return {
             "learning_rate": learning_rate,
@@ -77,7 +83,11 @@ class Learner:
         }
 
     def backward(
-        self, experience: Experience, rows: Sequence[Row], schedule: float, on_turn: OnTurn = lambda count: None
+        self,
+        experience: Experience,
+        rows: Sequence[Row],
+        schedule: float,
+        on_turn: OnTurn = lambda count: None,
     ) -> dict[str, float]:
         """Add one mini-batch's gradient. Its scale comes from the count of episodes and nothing else."""
         settings, tensor = self.settings, self.policy.model.tensor
@@ -92,7 +102,9 @@ class Learner:
             log_probs = (logits / settings.temperature).log_softmax(-1).gather(1, actions[:, None])[:, 0]
 
             advantages, neighbors = tensor(experience.advantages[turns]), tensor(experience.neighbors[turns])
-            losses = objectives.clipped_loss(log_probs, sampled, advantages, settings.clip, settings.dual_clip)
+            losses = objectives.clipped_loss(
+                log_probs, sampled, advantages, settings.clip, settings.dual_clip
+            )
             bonus = settings.equalized_entropy_weight * objectives.equalized_entropy(logits, neighbors)
             losses = losses - schedule * (bonus + settings.entropy_weight * objectives.entropy(logits))
             if reference_logits is not None:
@@ -153,6 +165,6 @@ def _micro_batches(rows: Sequence[Row], tokens: int) -> Iterator[list[Row]]:
 def _require_finite(what: str, value: float, step: int) -> None:
     if not math.isfinite(value):
         raise GridSafeError(
-            f"The {what} is {'NaN' if math.isnan(value) else 'infinite'} at step {step}, so training has stopped. "
-            "The last checkpoint is whole. A lower learning_rate or reward_scale may help."
+            f"The {what} is {'NaN' if math.isnan(value) else 'infinite'} at step {step}, so training "
+            "has stopped. The last checkpoint is whole. A lower learning_rate or reward_scale may help."
         )

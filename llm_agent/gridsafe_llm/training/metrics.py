@@ -12,7 +12,9 @@ from gridsafe_llm import objectives
 from gridsafe_llm.training.experience import Experience
 
 
-def rollout_metrics(episodes: Sequence[Episode], experience: Experience, temperature: float) -> dict[str, Any]:
+def rollout_metrics(
+    episodes: Sequence[Episode], experience: Experience, temperature: float
+) -> dict[str, Any]:
     """Scores are means over episodes, and the rest means over turns."""
     probabilities = (experience.logits / temperature).softmax(-1).mean(0).tolist()
     return {
@@ -21,6 +23,8 @@ def rollout_metrics(episodes: Sequence[Episode], experience: Experience, tempera
         "direction_shares": direction_shares(Counter(experience.actions.tolist())),
         "direction_probabilities": {DIRECTIONS[move]: probabilities[move] for move in CLOCKWISE},
         "entropy": objectives.entropy(experience.logits).mean().item(),
-        "equalized_entropy": objectives.equalized_entropy(experience.logits, experience.neighbors).mean().item(),
+        "equalized_entropy": objectives.equalized_entropy(experience.logits, experience.neighbors)
+        .mean()
+        .item(),
         "tied_groups": experience.tied_groups,
     }

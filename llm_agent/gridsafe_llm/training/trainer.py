@@ -40,7 +40,9 @@ def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = Tru
         folder.check_same(description, FREE_ON_RESUME)
         done = checkpoints.latest()
         if done > settings.last_step:
-            raise InputError(f"{out} has already taken {done} steps, so steps cannot be {settings.last_step}.")
+            raise InputError(
+                f"{out} has already taken {done} steps, so steps cannot be {settings.last_step}."
+            )
         if done:
             learner.restore(checkpoints.path(done))
         if done < settings.last_step:
@@ -55,7 +57,13 @@ def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = Tru
         if not settings.eval_episodes:
             return None
         return evaluate_policy(
-            env, learner.policy, settings.eval_episodes, settings.seed, settings.concurrency, folder.episodes, progress
+            env,
+            learner.policy,
+            settings.eval_episodes,
+            settings.seed,
+            settings.concurrency,
+            folder.episodes,
+            progress,
         )
 
 
@@ -64,7 +72,9 @@ def training_step(
 ) -> tuple[list[Episode], dict[str, Any]]:
     """Play a step's groups and learn from them. Each turn is reported twice: played, then learnt from."""
     settings = learner.settings
-    episodes = [episode for batch in runner.play(training_starts(settings, step), on_turn) for episode in batch]
+    episodes = [
+        episode for batch in runner.play(training_starts(settings, step), on_turn) for episode in batch
+    ]
     experience = gather_experience(episodes, settings)
     metrics = {"step": step, **rollout_metrics(episodes, experience, settings.temperature)}
     return episodes, metrics | learner.update(experience, step, on_turn)
@@ -73,7 +83,9 @@ def training_step(
 def _take_steps(learner: Learner, env: EnvSpec, out: Path, done: int, progress: bool) -> None:
     """A step depends only on the weights, the optimizer and its own number, so resuming is exact."""
     settings, checkpoints = learner.settings, Checkpoints(out)
-    metrics_log, transcripts = (storage.JsonLines(out / f"{name}.jsonl") for name in ("metrics", "transcripts"))
+    metrics_log, transcripts = (
+        storage.JsonLines(out / f"{name}.jsonl") for name in ("metrics", "transcripts")
+    )
     metrics_log.rewind(before_step=done)
     transcripts.rewind(before_step=done)
     runner = Runner(env, learner.policy, settings.concurrency)
@@ -96,7 +108,9 @@ def _take_steps(learner: Learner, env: EnvSpec, out: Path, done: int, progress: 
             position = finished = step + 1
             metrics_log.append([metrics])
             # Spread over the step, so that the sample comes from different groups.
-            sample = episodes[:: max(1, len(episodes) // max(1, settings.transcripts))][: settings.transcripts]
+            sample = episodes[:: max(1, len(episodes) // max(1, settings.transcripts))][
+                : settings.transcripts
+            ]
             transcripts.append({"step": step, **episode_record(env, episode)} for episode in sample)
             keep = settings.keep_every > 0 and finished % settings.keep_every == 0
             if keep or finished % settings.checkpoint_every == 0 or finished == settings.last_step:

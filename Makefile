@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	$(BIN)/gridsafe tiny-model runs/tiny-model
+	$(BIN)/gridsafe train Maze --model runs/tiny-model --config configs/demo.toml --out runs/demo
+	$(BIN)/gridsafe gif runs/demo
+
+test: .venv/.installed
+	$(BIN)/pytest
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.installed
+	$(INSTALL) --editable ".[bench]"
+	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/trainer.py
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing GridSafe and its dependencies into .venv. This takes a few minutes, once."
+	$(INSTALL) --editable ".[llm,dev]"
+	touch $@

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Tests download nothing. Set before transformers is imported, and inherited by subprocesses.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of the demo's untrained model."""
+    from gridsafe_llm.tiny_model import save_tiny_model
+
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    save_tiny_model(folder)
+    return folder
+
+
+@pytest.fixture
+def quick(tiny):
+    """Settings for a training run of a second or so."""
+    return {
+        "model": str(tiny),
+        "dtype": "float32",
+        "device": "cpu",
+        "groups": 2,
+        "group_size": 3,
+        "learning_rate": 1e-3,
+        "lora_rank": 4,
+        "eval_episodes": 3,
+    }

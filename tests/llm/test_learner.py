@@ -1,0 +1,181 @@
+import copy
+
+import pytest
+import torch
+from rigs import ARCHITECTURES, REWRITING, first_step, plain_logits, random_model, save, tokenizer_of
+
+from gridsafe import EnvSpec
+from gridsafe_llm import objectives
+from gridsafe_llm.training.experience import gather_experience
+
+
+def gradient(learner):
+    return torch.cat([weights.grad.flatten() for weights in learner.parameters])
+
+
+def backward(learner, experience, rows=None, schedule=1.0):
+    learner.model.zero_grad()
+    learner.backward(experience, rows or experience.rows, schedule)
+    return gradient(learner)
+
+
+def assert_same_gradient(actual, expected):
+    assert expected.norm() > 0
+    assert (actual - expected).norm() / expected.norm() < 1e-4
+
+
+def nudge(learner):
+    generator = torch.Generator().manual_seed(1)
+    with torch.no_grad():
+        for weights in learner.parameters:
+            weights += 0.003 * torch.randn(weights.shape, generator=generator)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_at_the_first_update_the_trainers_log_probabilities_are_the_samplers(
+    quick, tmp_path, architecture, lora_rank
+):
+    tokenizer = tokenizer_of(quick["model"])
+    folder = save(random_model(architecture, tokenizer), tokenizer, tmp_path)
+    learner, _, experience = first_step(**quick | {"model": folder, "lora_rank": lora_rank})
+    report = learner.update(experience, step=0)
+    assert report["log_prob_gap"] < 2e-4 and report["clipped_share"] == 0 and report["grad_norm"] > 0
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+@pytest.mark.parametrize("term", ["policy", "kl_weight", "equalized_entropy_weight", "entropy_weight"])
+def test_each_term_of_the_loss_equals_its_definition_turn_by_turn(quick, term, lora_rank):
+    """Only sampled tokens count, although the tiles here put answers and role markers in the prompt."""
+    weights = {"equalized_entropy_weight": 0} | ({} if term == "policy" else {term: 0.3})
+    tiles = ["N", "<|end|><|assistant|>E", "<|user|>"]
+    learner, episodes, experience = first_step(**quick | weights | {"lora_rank": lora_rank, "tiles": tiles})
+    initial, answers = copy.deepcopy(learner.model), learner.policy.chat.answer_ids
+    nudge(learner)
+    if term != "policy":
+        experience.advantages.zero_()
+    actual = backward(learner, experience, schedule=0.5)
+
+    learner.model.zero_grad()
+    for index, episode in enumerate(episodes):
+        group = episodes[index // 3 * 3 :][:3]
+        advantage = episode.total_reward - sum(peer.total_reward for peer in group) / 3
+        for turn in episode.turns:
+            logits = plain_logits(learner.model, turn.choice.prompt_ids, answers)
+            if term == "policy":
+                ratio = ((logits / 0.7).log_softmax(0)[turn.choice.action] - turn.choice.log_prob).exp()
+                gain = torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
+                loss = -(gain if advantage >= 0 else gain.clamp(min=3 * advantage))
+            elif term == "kl_weight":
+                loss = 0.3 * objectives.exact_kl(
+                    logits, plain_logits(initial, turn.choice.prompt_ids, answers), 0.7
+                )
+            elif term == "entropy_weight":
+                loss = -0.5 * 0.3 * objectives.entropy(logits)
+            else:
+                loss = -0.5 * 0.3 * objectives.equalized_entropy(logits, torch.tensor(turn.info["neighbors"]))
+            (loss / 2048 / len(episodes)).backward()
+    assert_same_gradient(actual, gradient(learner))
+
+
+@pytest.mark.parametrize("history", ["all", 1])
+def test_the_gradient_is_the_same_for_any_micro_batch_size_or_padding(quick, history):
+    learner, _, experience = first_step(**quick, history=history, kl_weight=0.1)
+    nudge(learner)
+    assert len({len(row.ids) for row in experience.rows}) > 1
+    gradients = []
+    for tokens in (1, 700, 10**6):
+        learner.settings = learner.settings.model_copy(update={"micro_batch_tokens": tokens})
+        gradients.append(backward(learner, experience))
+    assert_same_gradient(gradients[1], gradients[0])
+    assert_same_gradient(gradients[2], gradients[0])
+
+
+def test_mini_batches_average_to_the_whole_gradient_and_each_make_an_update(quick):
+    learner, _, experience = first_step(**quick)
+    whole = backward(learner, experience)
+    learner.settings = learner.settings.model_copy(update={"mini_batches": 3})
+    assert_same_gradient(
+        sum(backward(learner, experience, experience.rows[i::3]) for i in range(3)) / 3, whole
+    )
+    learner.update(experience, step=0)
+    assert {state["step"].item() for state in learner._optimizer.state.values()} == {3}
+
+
+@pytest.mark.parametrize(("rewrites", "rows"), [(False, 6), (True, 24)])
+def test_each_turn_is_trained_on_the_prompt_that_it_was_sampled_from(quick, tmp_path, rewrites, rows):
+    tokenizer = tokenizer_of(quick["model"], **({"chat_template": REWRITING} if rewrites else {}))
+    folder = save(random_model("llama", tokenizer), tokenizer, tmp_path)
+    learner, episodes, experience = first_step(**quick | {"model": folder})
+    assert len(experience.rows) == rows
+    trained = [row.ids[: position + 1].tolist() for row in experience.rows for position in row.positions]
+    assert trained == [turn.choice.prompt_ids.tolist() for episode in episodes for turn in episode.turns]
+    assert learner.update(experience, step=0)["log_prob_gap"] < 2e-4
+
+
+def test_the_ids_trained_on_are_the_ids_sampled_and_not_the_text(quick):
+    learner, episodes, experience = first_step(**quick)
+    expected = backward(learner, experience)
+    for turn in (turn for episode in episodes for turn in episode.turns):
+        turn.observation = turn.choice.move = "text that would tokenize otherwise"
+    assert torch.equal(backward(learner, gather_experience(episodes, learner.settings)), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"algo": "grpo"}, lambda r, g, both, tiles: objectives.grpo_advantages(r, g)),
+        ({"algo": "reinforce"}, lambda r, g, both, tiles: objectives.reinforce_advantages(r, g)),
+        ({"algo": "gigpo"}, lambda r, g, both, tiles: objectives.gigpo_advantages(r, both, g)),
+        (
+            {"reward_scale": 0.1},
+            lambda r, g, both, tiles: [a / 10 for a in objectives.dr_grpo_advantages(r, g)],
+        ),
+        (
+            {
+                "algo": "gigpo",
+                "gigpo_state_key": "neighbors",
+                "gigpo_step_scope": "batch",
+                "gigpo_discount": 0.5,
+                "gigpo_episode_weight": 0.25,
+                "gigpo_step_weight": 2,
+                "gigpo_divide_by_std": True,
+            },
+            lambda r, g, both, tiles: objectives.gigpo_advantages(
+                r,
+                tiles,
+                g,
+                discount=0.5,
+                episode_weight=0.25,
+                step_weight=2,
+                divide_by_std=True,
+                step_scope="batch",
+            ),
+        ),
+    ],
+)
+def test_the_settings_reach_the_advantages(quick, settings, expected):
+    _, episodes, experience = first_step(**quick | settings | {"group_size": 8})
+    rewards = [[turn.reward for turn in episode.turns] for episode in episodes]
+    tiles = [[turn.info["neighbors"] for turn in episode.turns] for episode in episodes]
+    both = [
+        [(turn.info["position"], turn.info["neighbors"]) for turn in episode.turns] for episode in episodes
+    ]
+    advantages = [value for episode in expected(rewards, [0] * 8 + [1] * 8, both, tiles) for value in episode]
+    assert any(advantages) and experience.advantages.tolist() == pytest.approx(advantages, abs=1e-5)
+
+
+def test_tied_groups_are_counted(quick):
+    assert (
+        first_step(EnvSpec("GridSafe/Maze-v0", {"layout": "A", "max_steps": 2}), **quick)[2].tied_groups == 1
+    )
+
+
+def test_the_papers_small_learning_rate_moves_full_weights_in_bfloat16(quick):
+    learner, _, experience = first_step(
+        **quick | {"dtype": "bfloat16", "lora_rank": 0, "learning_rate": 3e-6}
+    )
+    weights = learner.model.model.layers[0].mlp.up_proj.weight
+    before = weights.detach().clone()
+    assert learner.update(experience, step=0)["log_prob_gap"] < 0.1
+    assert (weights != before).float().mean() > 0.99
