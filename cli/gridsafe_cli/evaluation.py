@@ -45,6 +45,10 @@ def evaluate(
             raise unknown("setting", name, known)
     overrides = {name: settings.pop(name) for name in PolicySettings.model_fields if name in settings}
     run = EvalSettings(**settings)
+    stored = {} if out is None else RunFolder(Path(out)).stored_settings()
+    if "dtype" in stored and policy not in SCRIPTS and overrides.get("dtype", "auto") == "auto":
+        # A run keeps the dtype that it began with, whichever device resumes it.
+        overrides["dtype"] = stored["dtype"]
     source, player = _load_policy(policy, specs, run, overrides)
 
     with ExitStack() as stack:

@@ -1,7 +1,7 @@
 """The base of every group of settings: checked when made, immutable afterwards."""
 
 import reprlib
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pydantic
 
@@ -21,6 +21,10 @@ class Settings(pydantic.BaseModel):
             super().__init__(**values)
         except pydantic.ValidationError as error:
             raise InputError(_explain(error, values)) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy."""
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
     def part(self, kind: type[Part]) -> Part:
         """Only the settings that `kind` declares."""

@@ -31,6 +31,13 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"Cannot use device {name!r}: {str(error).splitlines()[0]}") from None
 
 
+def choose_dtype(name: str, device: torch.device) -> str:
+    """A CPU without bfloat16 instructions trains many times slower in it than in float32."""
+    if name != "auto":
+        return name
+    return "bfloat16" if device.type == "cuda" else "float32"
+
+
 @contextmanager
 def _without_bars() -> Iterator[None]:
     """transformers draws a bar for every local read and write, which would bury a run's own progress."""

@@ -15,7 +15,7 @@ from gridsafe.moves import FORFEIT
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.answer_model import AnswerModel
 from gridsafe_llm.chat import ChatFormat, Ids
-from gridsafe_llm.loading import fingerprint
+from gridsafe_llm.loading import choose_dtype, fingerprint
 from gridsafe_llm.prefix_cache import PrefixCache
 from gridsafe_llm.prompts import MazePrompt
 from gridsafe_llm.settings import PolicySettings
@@ -52,7 +52,7 @@ class SampledReply(Reply):
 
 class TokenPolicy(Policy):
     def __init__(self, model: Any, tokenizer: Any, settings: PolicySettings) -> None:
-        self.settings = settings = settings.part(PolicySettings)
+        self.settings = settings = settings.part(PolicySettings).replace(dtype=choose_dtype(settings.dtype, model.device))
         self.chat = ChatFormat(tokenizer, settings.answer_words)
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)

@@ -16,8 +16,8 @@ class PolicySettings(MazePrompt):
     """How many earlier turns the model sees: all, or a number."""
     temperature: float = Field(0.7, gt=0)
     """Of the softmax over the four answers."""
-    dtype: Literal["bfloat16", "float32"] = "bfloat16"
-    """Of the arithmetic. Weights that are trained are kept in float32 either way."""
+    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
+    """Of the arithmetic. auto is bfloat16 on CUDA and float32 elsewhere. Trained weights stay in float32."""
 
 
 class MachineSettings(Settings):

@@ -7,7 +7,7 @@ from peft import PeftModel
 
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.errors import InputError
-from gridsafe_llm.loading import choose_device, fingerprint, load_pretrained, model_source
+from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 from gridsafe_llm.training.checkpoints import Checkpoints
@@ -16,7 +16,7 @@ from gridsafe_llm.training.learner import weights_dtype
 
 def pretrained_policy(name: str, settings: PolicySettings, machine: MachineSettings) -> TokenPolicy:
     device = choose_device(machine.device)
-    model, tokenizer = load_pretrained(model_source(name), settings.dtype, machine)
+    model, tokenizer = load_pretrained(model_source(name), choose_dtype(settings.dtype, device), machine)
     return TokenPolicy(model.to(device), tokenizer, settings)
 
 
@@ -40,7 +40,7 @@ class TrainingRun:
     def policy(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> TokenPolicy:
         """With the run's prompt and sampling settings, but for `overrides`."""
         device = choose_device(machine.device)
-        settings = PolicySettings(**self.settings.part(PolicySettings).model_dump() | overrides)
+        settings = self.settings.part(PolicySettings).replace(**overrides)
         dtype = weights_dtype(self.settings)
         if trained and not self.settings.lora_rank:
             model, tokenizer = load_pretrained(self._weights, dtype, machine)
@@ -52,6 +52,6 @@ class TrainingRun:
                 )
             if trained:
                 model = PeftModel.from_pretrained(model, str(self._weights), torch_device="cpu").eval()
-        if settings.dtype == "float32":
+        if choose_dtype(settings.dtype, device) == "float32":
             model = model.float()
         return TokenPolicy(model.to(device), tokenizer, settings)

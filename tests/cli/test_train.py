@@ -18,6 +18,7 @@ from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
 from gridsafe_cli.training import resolve_settings
 from gridsafe_llm import objectives
+from gridsafe_llm.loading import choose_dtype
 from gridsafe_llm.settings import MachineSettings
 from gridsafe_llm.stored import TrainingRun
 from gridsafe_llm.tiny_model import save_tiny_model
@@ -250,10 +251,20 @@ def test_a_refused_run_leaves_nothing_behind(quick, tmp_path):
 def test_the_papers_config_is_the_defaults():
     paper = resolve_settings(CONFIGS / "paper.toml", {})
     assert paper == resolve_settings(
-        None, {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5}
+        None, {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
     )
+    assert choose_dtype("auto", torch.device("cuda")) == paper.dtype
     assert (paper.algo, paper.groups, paper.group_size, paper.schedule_steps) == ("dr_grpo", 8, 64, 500)
     assert resolve_settings(CONFIGS / "demo.toml", {"model": "any"}).algo == "gigpo"
+
+
+@pytest.mark.parametrize(("first", "stored"), [("auto", "float32"), ("bfloat16", "bfloat16")])
+def test_auto_is_float32_on_a_cpu_and_a_resumed_run_keeps_its_dtype(quick, tmp_path, first, stored):
+    for length, dtype in ((1, first), (2, "auto")):
+        train(ENV, tmp_path / "train", steps=length, **quick | {"dtype": dtype})
+        evaluate(ENV, f"hf:{quick['model']}", tmp_path / "eval", episodes=length, dtype=dtype, device="cpu")
+    for run in ("train", "eval"):
+        assert json.loads((tmp_path / run / "run.json").read_bytes())["settings"]["dtype"] == stored
 
 
 def test_a_config_as_people_type_it(tmp_path):

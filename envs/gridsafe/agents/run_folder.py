@@ -44,6 +44,10 @@ class RunFolder:
             )
         return manifest
 
+    def stored_settings(self) -> dict[str, Any]:
+        """Empty for a run that has not begun."""
+        return self.read()["settings"] if self.exists() else {}
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. The system releases the lock if this one is killed."""

@@ -17,7 +17,7 @@ from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm import objectives
 from gridsafe_llm.answer_model import AnswerModel
-from gridsafe_llm.loading import choose_device, fingerprint, load_pretrained, save_pretrained
+from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, save_pretrained
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience, Row
@@ -34,8 +34,8 @@ class Learner:
     """Dropout stays off throughout: the policy that is trained must be the one that sampled."""
 
     def __init__(self, settings: TrainSettings) -> None:
-        self.settings = settings
         device = choose_device(settings.device)
+        self.settings = settings = settings.replace(dtype=choose_dtype(settings.dtype, device))
         model, self._tokenizer = load_pretrained(settings.model, weights_dtype(settings), settings)
         if hasattr(model, "peft_config"):
             raise InputError(

@@ -13,7 +13,7 @@ from gridsafe.agents.runner import OnTurn, Runner, episode_record
 from gridsafe.agents.summaries import Summary
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import model_source
+from gridsafe_llm.loading import choose_device, choose_dtype, model_source
 from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
 from gridsafe_llm.training.checkpoints import Checkpoints
 from gridsafe_llm.training.experience import gather_experience, training_starts
@@ -27,8 +27,11 @@ _SECONDS_BETWEEN_LINES = 5
 
 def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = True) -> Summary | None:
     """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes."""
-    settings = settings.model_copy(update={"model": model_source(settings.model)})
     folder, checkpoints = RunFolder(out), Checkpoints(out)
+    # A run keeps the dtype that it began with, whichever device resumes it.
+    dtype = folder.stored_settings().get("dtype", "auto") if settings.dtype == "auto" else settings.dtype
+    dtype = choose_dtype(dtype, choose_device(settings.device))
+    settings = settings.replace(model=model_source(settings.model), dtype=dtype)
     description = {"kind": "train", "env": env.describe(), "settings": settings.model_dump(mode="json")}
     # Once before the model loads, to refuse quickly, and again with what only the model can tell.
     folder.check_same(description, FREE_ON_RESUME)
