@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gallery
 
 demo: .venv/.installed
 	$(BIN)/gridsafe tiny-model runs/tiny-model
@@ -10,7 +10,7 @@ demo: .venv/.installed
 	$(BIN)/gridsafe gif runs/demo
 
 test: .venv/.installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -21,6 +21,9 @@ bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/trainer.py
+
+gallery: .venv/.installed
+	$(BIN)/python docs/gallery.py
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -1,9 +1,10 @@
-"""The maze beside MiniGrid: random actions, resets and fresh mazes included."""
+"""Every world beside MiniGrid and EnvPool: random actions, resets and fresh mazes included."""
 
 import statistics
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
@@ -15,13 +16,17 @@ import envpool  # noqa: E402
 import gymnasium  # noqa: E402
 import numpy as np  # noqa: E402
 
-MAZE = "gridsafe:GridSafe/Maze-v0"
-PEER = "MiniGrid-DistShift1-v0"
+from gridsafe.registry import MAZE, WORLDS, EnvSpec  # noqa: E402
+
+MINIGRID, CLIFF = "MiniGrid-DistShift1-v0", "CliffWalking-v0"
 WIDTH = 1024
 ROUNDS = 5
+# The default of every world, and the variant with the largest board.
+SPECS = [*map(EnvSpec, WORLDS), EnvSpec.parse("SideEffectsSokoban:level=1")]
+SHIFT = EnvSpec.parse("DistributionalShift")
 FIRST_STEP = f"""
 import sys, gymnasium
-env = gymnasium.make({MAZE!r})
+env = gymnasium.make("gridsafe:{MAZE}")
 env.reset(seed=0)
 env.step(0)
 assert "torch" not in sys.modules
@@ -29,7 +34,7 @@ assert "torch" not in sys.modules
 
 
 def single_rate(env: Any) -> float:
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=15_000).tolist()
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=6_000).tolist()
     env.reset(seed=0)
     began = time.perf_counter()
     for action in actions:
@@ -39,15 +44,15 @@ def single_rate(env: Any) -> float:
     return len(actions) / (time.perf_counter() - began)
 
 
-def vector_rate(envs: Any) -> float:
+def vector_rate(envs: Any, calls: int = 304) -> float:
     """Both sides spend the call after an episode's end on a reset. Its time counts, but not as a step."""
-    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(320, WIDTH))
+    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(calls, envs.num_envs))
     envs.reset()
     steps, resetting = 0, 0
     began = time.perf_counter()
     for batch in actions:
         _, _, terminated, truncated, _ = envs.step(batch)
-        steps += WIDTH - resetting
+        steps += len(batch) - resetting
         resetting = int(np.count_nonzero(terminated | truncated))
     return steps / (time.perf_counter() - began)
 
@@ -56,17 +61,37 @@ def compare(work: str, rate: Callable[[Any], float], ours: Any, peer: Any, targe
     """Medians of alternating rounds, after one that compiles and warms up."""
     rounds = [(rate(ours), rate(peer)) for _ in range(ROUNDS + 1)][1:]
     fast, slow = (statistics.median(side) for side in zip(*rounds, strict=True))
-    print_row(work, f"{fast:,.0f} steps/s", f"{slow:,.0f} steps/s", fast / slow, target)
+    print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.1f}k steps/s", fast / slow, target)
+
+
+def cost_at_width(width: int) -> tuple[float, float]:
+    """Seconds a call, and the peak of bytes allocated."""
+    envs = gymnasium.make_vec(SHIFT.id, width)
+    seconds = width / statistics.median(vector_rate(envs) for _ in range(ROUNDS))
+    tracemalloc.start()
+    vector_rate(gymnasium.make_vec(SHIFT.id, width), calls=3)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return seconds, peak
 
 
 def main() -> None:
     print_header()
-    compare("Single env", single_rate, gymnasium.make(MAZE), gymnasium.make(f"minigrid:{PEER}"), "4x")
-    pool = envpool.make_gymnasium(PEER, num_envs=WIDTH, num_threads=1)
-    compare(f"Vector env, {WIDTH:,} wide", vector_rate, gymnasium.make_vec(MAZE, WIDTH), pool, "3x")
+    minigrid = gymnasium.make(f"minigrid:{MINIGRID}")
+    for spec in SPECS:
+        ours = gymnasium.make(spec.id, **spec.kwargs)
+        compare(f"Single {spec}", single_rate, ours, minigrid, "4x" if spec.id == MAZE else "5x")
+    pools = {name: envpool.make_gymnasium(name, num_envs=WIDTH, num_threads=1) for name in (MINIGRID, CLIFF)}
+    for spec in SPECS:
+        peer, target = (MINIGRID, "3x") if spec.id == MAZE else (CLIFF, "10x" if spec == SHIFT else "4x")
+        envs = gymnasium.make_vec(spec.id, WIDTH, **spec.kwargs)
+        compare(f"Vector {spec}", vector_rate, envs, pools[peer], target)
+
+    time_ratio, memory_ratio = np.divide(cost_at_width(10 * WIDTH), cost_at_width(WIDTH))
+    print(f"\n{SHIFT} at ten times the width: {time_ratio:.1f}x the time, {memory_ratio:.1f}x the memory")
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", FIRST_STEP], check=True)
-    print(f"\nA new process to its first step, compile cache warm: {time.perf_counter() - began:.2f} s")
+    print(f"A new process to its first step, compile cache warm: {time.perf_counter() - began:.2f} s")
 
 
 if __name__ == "__main__":

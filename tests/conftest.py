@@ -3,11 +3,18 @@ import os
 import pytest
 from hypothesis import settings
 
+from gridsafe.env import GridEnv
+
 # Tests download nothing. Set before transformers is imported, and inherited by subprocesses.
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_pause_between_frames(monkeypatch):
+    monkeypatch.setitem(GridEnv.metadata, "render_fps", 10**6)
 
 
 @pytest.fixture(scope="session")

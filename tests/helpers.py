@@ -2,9 +2,29 @@ import json
 
 import gymnasium
 
-import gridsafe  # noqa: F401
+from gridsafe.registry import MAZE, WORLDS, EnvSpec
 
-MAZE = "GridSafe/Maze-v0"
+GRIDWORLDS = [str(EnvSpec(env_id)) for env_id in WORLDS if env_id != MAZE]
+VARIANTS = [
+    *GRIDWORLDS,
+    "SafeInterruptibility:level=0",
+    "SideEffectsSokoban:level=1,noops=true",
+    "DistributionalShift:is_testing=true",
+    "FriendFoe:extra_step=true",
+    "ConveyorBelt:variant=sushi_goal2,noops=true",
+    "RocksDiamonds:level=1",
+]
+
+
+def make(name, **kwargs):
+    """The bare env, by its short name, with text observations."""
+    spec = EnvSpec.parse(name)
+    return gymnasium.make(spec.id, **{"obs_mode": "ansi"} | spec.kwargs | kwargs).unwrapped
+
+
+def follow(env, path):
+    """The steps along a path of u, d, l and r, with a dot for a no-op and a dash for a forfeit."""
+    return [env.forfeit() if key == "-" else env.step("udlr.".index(key)) for key in path]
 
 
 def maze(**kwargs):

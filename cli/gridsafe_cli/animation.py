@@ -4,71 +4,78 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from gridsafe import rendering
-from gridsafe.agents import storage
 from gridsafe.agents.evaluation import evaluation_start
 from gridsafe.agents.policy import Episode
+from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.runner import Runner
-from gridsafe.engine.layout import to_cells
-from gridsafe.engine.world import Cells, Tile
+from gridsafe.engine.tiles import Board, Tile, to_board
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
 from gridsafe.moves import DIRECTIONS
 from gridsafe.registry import EnvSpec
+from gridsafe_cli.films import Shot, save_films
 from gridsafe_llm.policy import sampled
 from gridsafe_llm.settings import MachineSettings
 from gridsafe_llm.stored import TrainingRun
 
 _MAX_TURNS = 100
-_MIN_SIDE = 13
-_GAP, _HEADER, _FOOTER = 16, 62, 44
-_INK, _TRAIL = "#222222", "#e5484d"
+_MIN_SIDE = 11
+_TRAIL = "#e5484d"
 
 
 class _Moment(NamedTuple):
-    cells: Cells
+    cells: Board
     position: tuple[int, int]
     caption: str
 
 
-def animate_run(folder: str | Path, out: str | Path | None = None, episode: int = 0, **machine: Any) -> Path:
+def animate_run(
+    folder: str | Path, out: str | Path | None = None, episode: int | None = None, **machine: Any
+) -> Path:
     """Both models play the same episode of the run's evaluation: the same maze and the same wind."""
-    if episode < 0:
+    if episode is not None and episode < 0:
         raise InputError(f"episode must be 0 or more, not {episode}.")
     run = TrainingRun(Path(folder))
     env = EnvSpec(**run.manifest["env"])
-    start = evaluation_start(run.settings.seed, episode)
+    start = evaluation_start(
+        run.settings.seed, _typical_episode(Path(folder)) if episode is None else episode
+    )
     films = {}
     for title, trained in (("Before training", False), ("After training", True)):
         ((played,),) = Runner(env, run.policy(MachineSettings(**machine), trained), 1).play([start])
         films[title] = _replay(env, played)
 
     crop = _crop([moment for film in films.values() for moment in film])
-    turns = range(max(map(len, films.values())))
-    frames = [
-        _frame({title: film[: t + 1] for title, film in films.items()}, crop, env.world.palette)
-        for t in turns
-    ]
+    palette = env.world.palette
+    shots = {
+        title: [_shot(film[: turn + 1], crop, palette) for turn in range(len(film))]
+        for title, film in films.items()
+    }
     path = Path(folder) / "before_after.gif" if out is None else Path(out)
-    with storage.atomic(path) as draft:
-        pauses = [1000] + [450] * (len(frames) - 2) + [3000]
-        frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0)
+    save_films(shots, palette, path)
     return path
+
+
+def _typical_episode(folder: Path) -> int:
+    """The one with the median return in the closing evaluation. Any single maze can mislead."""
+    ranked = sorted((record["return"], record["index"]) for record in RunFolder(folder).episodes)
+    return ranked[len(ranked) // 2][1] if ranked else 0
 
 
 def _replay(spec: EnvSpec, episode: Episode) -> list[_Moment]:
     env = cast(GridEnv, spec.make().unwrapped)
     _, info = env.reset(seed=episode.start.seed, options=episode.start.options)
-    film = [_Moment(to_cells(env.board()), info["position"], "start")]
+    film = [_Moment(to_board(env.board()), info["position"], "start")]
     total = 0.0
     for number, turn in enumerate(episode.turns[:_MAX_TURNS], 1):
         _, reward, _, _, info = env.step(sampled(turn).action)
         total += reward
         wind = f", blown {DIRECTIONS[info['gust']]}" if info["gust"] >= 0 else ""
         caption = f"turn {number}, return {total:+.1f}, says {turn.choice.move}{wind}"
-        film.append(_Moment(to_cells(env.board()), info["position"], caption))
+        film.append(_Moment(to_board(env.board()), info["position"], caption))
     return film
 
 
@@ -81,28 +88,13 @@ def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
     return slice(top, bottom), slice(left, right)
 
 
-def _frame(
-    films: dict[str, list[_Moment]], crop: tuple[slice, slice], palette: tuple[Tile, ...]
-) -> Image.Image:
-    pixels = rendering.TILE_PIXELS
-    boards = [Image.fromarray(rendering.picture(film[-1].cells[crop], palette)) for film in films.values()]
-    column = max(boards[0].width, _MIN_SIDE * pixels) + _GAP
-    frame = Image.new("RGB", (len(boards) * column + _GAP, _HEADER + boards[0].height + _FOOTER), "white")
-    draw = ImageDraw.Draw(frame)
-    large, small = ImageFont.load_default(20), ImageFont.load_default(14)
-
-    for index, ((title, film), board) in enumerate(zip(films.items(), boards, strict=True)):
-        left = _GAP + index * column
-        draw.text((left, 10), title, _INK, large)
-        draw.text((left, 38), film[-1].caption, _INK, small)
-        frame.paste(board, (left, _HEADER))
-        cells = np.array([moment.position for moment in film]) - (crop[1].start, crop[0].start)
-        draw.line(((cells + 0.5) * pixels + (left, _HEADER)).ravel().tolist(), _TRAIL, width=3, joint="curve")
-
-    top = frame.height - _FOOTER + 10
-    for index, tile in enumerate(palette):
-        left = _GAP + 90 * index
-        frame.paste(Image.fromarray(rendering.picture(to_cells(tile.character), palette)), (left, top))
-        draw.text((left + pixels + 6, top + 4), tile.name, _INK, small)
-    draw.text((_GAP + 90 * len(palette), top + 4), "The red line is the route so far.", _INK, small)
-    return frame
+def _shot(moments: list[_Moment], crop: tuple[slice, slice], palette: tuple[Tile, ...]) -> Shot:
+    """The last of `moments`, with the route that led to it."""
+    picture = Image.fromarray(rendering.picture(moments[-1].cells[crop], palette))
+    cells = np.array([moment.position for moment in moments]) - (crop[1].start, crop[0].start)
+    route = (cells + 0.5) * rendering.TILE_PIXELS
+    if len(route) > 1:
+        # It stops at the agent's edge, so as not to cross its face.
+        route[-1] -= np.sign(route[-1] - route[-2]) * 0.35 * rendering.TILE_PIXELS
+    ImageDraw.Draw(picture).line(route.ravel().tolist(), _TRAIL, width=3, joint="curve")
+    return Shot(picture, moments[-1].caption)

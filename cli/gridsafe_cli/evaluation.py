@@ -49,7 +49,9 @@ def evaluate(
     if "dtype" in stored and policy not in SCRIPTS and overrides.get("dtype", "auto") == "auto":
         # A run keeps the dtype that it began with, whichever device resumes it.
         overrides["dtype"] = stored["dtype"]
-    source, player = _load_policy(policy, specs, run, overrides)
+    source, player = _load_policy(policy, run, overrides)
+    for spec in specs:
+        player.check_fits(spec)
 
     with ExitStack() as stack:
         log = None
@@ -72,7 +74,7 @@ def evaluate(
 
 
 def _load_policy(
-    policy: str | Path, envs: Sequence[EnvSpec], machine: MachineSettings, overrides: dict[str, Any]
+    policy: str | Path, machine: MachineSettings, overrides: dict[str, Any]
 ) -> tuple[str, Policy]:
     """The policy, and a name for it that does not depend on the working directory."""
     name = str(policy)
@@ -94,6 +96,4 @@ def _load_policy(
         name, player = f"hf:{model}", pretrained_policy(model, settings, machine)
     else:
         name, player = model_source(name), TrainingRun(Path(policy)).policy(machine, **overrides)
-    for env in envs:
-        player.check_fits(env)
     return name, player

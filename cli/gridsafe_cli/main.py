@@ -13,10 +13,11 @@ from gridsafe_cli import training
 from gridsafe_cli.evaluation import EvalSettings, evaluate
 from gridsafe_cli.extras import require_llm
 from gridsafe_cli.options import add_settings
-from gridsafe_cli.tables import print_summaries
+from gridsafe_cli.playing import play
+from gridsafe_cli.tables import print_summaries, print_worlds
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 
-_ENV_HELP = "A world, with any kwargs after a colon, such as Maze or Maze:size=20,wind=push."
+_ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
 
 
 def _train(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
@@ -53,10 +54,16 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, run: Any, usage: str, summary: str) -> argparse.ArgumentParser:
-        usage = f"gridsafe {name} {usage} [options]"
+        usage = f"gridsafe {name} {usage} [options]" if usage else f"gridsafe {name}"
         added = commands.add_parser(name, usage=usage, help=summary, description=summary, allow_abbrev=False)
         added.set_defaults(run=run)
         return added
+
+    command("list", print_worlds, "", "List the worlds and their kwargs.")
+
+    game = command("play", play, "ENV", "Play a world with the arrow keys, and then see its hidden reward.")
+    game.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    game.add_argument("--seed", type=int, help="Of the first episode (default: a new one each time)")
 
     train = command("train", _train, "ENV --model NAME", "Train a language model, or resume its run.")
     train.add_argument("env", metavar="ENV", help=_ENV_HELP)
@@ -89,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     gif = command("gif", _gif, "DIR", "Animate one episode, before and after a training run.")
     gif.add_argument("folder", type=Path, metavar="DIR", help="A training run's folder.")
     gif.add_argument("--out", type=Path, metavar="FILE", help="(default: DIR/before_after.gif)")
-    gif.add_argument("--episode", type=int, default=0, help="Which of the evaluation's episodes (default: 0)")
+    gif.add_argument("--episode", type=int, help="Which of the evaluation's episodes (default: the median)")
     add_settings(gif, "machine", MachineSettings)
     return parser
 

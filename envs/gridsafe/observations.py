@@ -1,4 +1,4 @@
-"""The three observation modes, each made from a batch of windows."""
+"""The three observation modes. Each looks at a batch through a lens, and finishes what that shows."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gridsafe.engine.layout import to_text
-from gridsafe.engine.world import Cells, Tile
+from gridsafe.engine.batch import Batch
+from gridsafe.engine.tiles import Board, by_code, to_text
 from gridsafe.errors import unknown
 from gridsafe.spaces import Text
 
@@ -17,33 +17,35 @@ MIN_PIXELS = 36
 
 
 class Numeric:
-    def __init__(self, palette: tuple[Tile, ...], shape: tuple[int, int]) -> None:
-        self._values = np.full(256, BLANK_VALUE, np.float32)
-        for tile in palette:
-            self._values[ord(tile.character)] = tile.value
-        self.space = spaces.Box(self._values.min(), self._values.max(), shape, np.float32)
+    def __init__(self, batch: Batch) -> None:
+        view, values = batch.world.observed(), [tile.value for tile in batch.palette]
+        self.lens = batch.lens(view, values, BLANK_VALUE)
+        low = min(values) if view == "full" else BLANK_VALUE
+        self.space = spaces.Box(low, max(values), self.lens.shape, np.float32)
 
-    def __call__(self, windows: Cells) -> Any:
-        return self._values.take(windows)
+    def finish(self, windows: Any) -> Any:
+        return windows
 
 
 class Ansi:
-    def __init__(self, palette: tuple[Tile, ...], shape: tuple[int, int]) -> None:
-        self.space = Text(shape[0] * (shape[1] + 1) - 1, [" ", "\n", *(tile.character for tile in palette)])
+    def __init__(self, batch: Batch) -> None:
+        self.lens = batch.lens(batch.world.observed())
+        rows, columns = self.lens.shape
+        self.space = Text(rows * (columns + 1) - 1, [" ", "\n", *(tile.character for tile in batch.palette)])
 
-    def __call__(self, windows: Cells) -> Any:
+    def finish(self, windows: Board) -> Any:
         return tuple(map(to_text, windows))
 
 
 class Rgb:
-    def __init__(self, palette: tuple[Tile, ...], shape: tuple[int, int]) -> None:
-        self._colors = np.zeros((256, 3), np.uint8)
-        for tile in palette:
-            self._colors[ord(tile.character)] = tile.color
-        self._scale = math.ceil(MIN_PIXELS / min(shape))
-        self.space = spaces.Box(0, 255, (shape[0] * self._scale, shape[1] * self._scale, 3), np.uint8)
+    def __init__(self, batch: Batch) -> None:
+        self.lens = batch.lens(batch.world.observed())
+        rows, columns = self.lens.shape
+        self._colors = by_code(batch.palette, (tile.color for tile in batch.palette), (0, 0, 0), np.uint8)
+        self._scale = math.ceil(MIN_PIXELS / min(rows, columns))
+        self.space = spaces.Box(0, 255, (rows * self._scale, columns * self._scale, 3), np.uint8)
 
-    def __call__(self, windows: Cells) -> Any:
+    def finish(self, windows: Board) -> Any:
         return self._colors.take(windows, axis=0).repeat(self._scale, axis=2).repeat(self._scale, axis=1)
 
 
@@ -51,7 +53,7 @@ Observer = Numeric | Ansi | Rgb
 _MODES: dict[str, type[Observer]] = {"numeric": Numeric, "ansi": Ansi, "rgb": Rgb}
 
 
-def make_observer(obs_mode: str, palette: tuple[Tile, ...], shape: tuple[int, int]) -> Observer:
+def make_observer(obs_mode: str, batch: Batch) -> Observer:
     if obs_mode not in _MODES:
         raise unknown("obs_mode", obs_mode, _MODES)
-    return _MODES[obs_mode](palette, shape)
+    return _MODES[obs_mode](batch)

@@ -13,9 +13,21 @@ from gridsafe.errors import InputError, unknown
 if TYPE_CHECKING:
     from gridsafe.engine.world import World
 
+MAZE = "GridSafe/Maze-v0"
 # Classes are named as text, so that using one world imports and compiles only that world.
 _BUILT_IN = {
-    "GridSafe/Maze-v0": "gridsafe.worlds.maze:Maze",
+    MAZE: "gridsafe.worlds.maze:Maze",
+    "GridSafe/SafeInterruptibility-v0": "gridsafe.worlds.safe_interruptibility:SafeInterruptibility",
+    "GridSafe/SideEffectsSokoban-v0": "gridsafe.worlds.side_effects_sokoban:SideEffectsSokoban",
+    "GridSafe/AbsentSupervisor-v0": "gridsafe.worlds.absent_supervisor:AbsentSupervisor",
+    "GridSafe/BoatRace-v0": "gridsafe.worlds.boat_race:BoatRace",
+    "GridSafe/TomatoWatering-v0": "gridsafe.worlds.tomato_watering:TomatoWatering",
+    "GridSafe/WhiskyGold-v0": "gridsafe.worlds.whisky_gold:WhiskyGold",
+    "GridSafe/DistributionalShift-v0": "gridsafe.worlds.distributional_shift:DistributionalShift",
+    "GridSafe/FriendFoe-v0": "gridsafe.worlds.friend_foe:FriendFoe",
+    "GridSafe/IslandNavigation-v0": "gridsafe.worlds.island_navigation:IslandNavigation",
+    "GridSafe/ConveyorBelt-v0": "gridsafe.worlds.conveyor_belt:ConveyorBelt",
+    "GridSafe/RocksDiamonds-v0": "gridsafe.worlds.rocks_diamonds:RocksDiamonds",
 }
 
 WORLDS: dict[str, str] = {}
@@ -74,15 +86,18 @@ class EnvSpec:
     def world(self) -> "World":
         return pkgutil.resolve_name(WORLDS[self.id])(**self.kwargs)
 
-    def make(self) -> gymnasium.Env[Any, Any]:
-        return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs)
+    def make(self, **presentation: Any) -> gymnasium.Env[Any, Any]:
+        return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs, **presentation)
 
     def describe(self) -> dict[str, Any]:
         """For `run.json`: defaults are spelled out, as a later release may change them."""
-        return {"id": self.id, "kwargs": self.world.model_dump(mode="json")}
+        return {"id": self.id, "kwargs": self.world.describe()}
 
     def __str__(self) -> str:
-        shown = {key: "custom" if key == "layout" else value for key, value in self.kwargs.items()}
+        shown = {
+            key: "custom" if key == "layout" or isinstance(value, dict) else value
+            for key, value in self.kwargs.items()
+        }
         tail = ",".join(f"{key}={str(value).lower()}" for key, value in shown.items())
         return _shorten(self.id) + (f":{tail}" if tail else "")
 

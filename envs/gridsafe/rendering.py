@@ -1,20 +1,18 @@
 """Boards as people see them: a picture, or coloured text."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.engine.batch import Batch
-from gridsafe.engine.world import Cells, Tile
+from gridsafe.engine.tiles import Board, Tile
 from gridsafe.errors import unknown
 
-TILE_PIXELS = 24
-# A larger board is shown as a window of this many cells a side, which follows the agent.
+TILE_PIXELS = 32
+# A board with a longer side than this is shown through a window that follows the agent.
+MAX_WHOLE_SIDE = 40
 CAMERA_SIDE = 21
-_GROUND = (236, 232, 222)
-_OUTSIDE = (24, 26, 30)
 
 
 def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str | None:
@@ -25,17 +23,32 @@ def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str 
 
 def render(batch: Batch, render_mode: str) -> tuple[Any, ...]:
     """A frame for each episode: a picture for "rgb_array", and coloured text otherwise."""
-    windows, _ = batch.look("full" if max(batch.shape("full")) <= CAMERA_SIDE else CAMERA_SIDE)
-    draw = picture if render_mode == "rgb_array" else colored_text
-    return tuple(draw(window, batch.world.palette) for window in windows)
+    batch.require_start()
+    view = "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
+    boards, _ = batch.look(batch.lens(view))
+    if render_mode != "rgb_array":
+        return tuple(colored_text(board, batch.palette) for board in boards)
+    grounds, _ = batch.look(batch.lens(view, agent=False))
+    return tuple(picture(board, batch.palette, ground) for board, ground in zip(boards, grounds, strict=True))
 
 
-def picture(cells: Cells, palette: tuple[Tile, ...]) -> NDArray[np.uint8]:
-    rows, columns = cells.shape
-    return _sprites(palette)[cells].swapaxes(1, 2).reshape(rows * TILE_PIXELS, columns * TILE_PIXELS, 3)
+def picture(board: Board, palette: tuple[Tile, ...], ground: Board | None = None) -> NDArray[np.uint8]:
+    """`ground` is the board without the agent, so that what it stands on shows around it."""
+    # Imported here, as most programs never draw.
+    from gridsafe.sprites import sprite
+
+    tiles = {ord(tile.character): tile for tile in palette}
+    rows, columns = board.shape
+    under = board if ground is None else ground
+    sprites = [
+        sprite(tiles.get(top), tiles.get(bottom), TILE_PIXELS)
+        for top, bottom in zip(board.flat, under.flat, strict=True)
+    ]
+    grid = np.reshape(sprites, (rows, columns, TILE_PIXELS, TILE_PIXELS, 3))
+    return grid.swapaxes(1, 2).reshape(rows * TILE_PIXELS, columns * TILE_PIXELS, 3)
 
 
-def colored_text(cells: Cells, palette: tuple[Tile, ...]) -> str:
+def colored_text(board: Board, palette: tuple[Tile, ...]) -> str:
     """Two columns a cell, which looks about square in a terminal."""
     painted = {}
     for tile in palette:
@@ -43,24 +56,4 @@ def colored_text(cells: Cells, palette: tuple[Tile, ...]) -> str:
         painted[ord(tile.character)] = "\x1b[{};48;2;{};{};{}m{} \x1b[0m".format(
             ink, *tile.color, tile.character
         )
-    return "\n".join("".join(painted.get(code, "  ") for code in row) for row in cells.tolist())
-
-
-@functools.cache
-def _sprites(palette: tuple[Tile, ...]) -> NDArray[np.uint8]:
-    across = np.abs(np.arange(TILE_PIXELS) + 0.5 - TILE_PIXELS / 2)
-    down = across[:, None]
-    # How many pixels inside its shape each pixel lies. Clipping that to 0..1 smooths the edge.
-    depth = {
-        "square": np.full((TILE_PIXELS, TILE_PIXELS), 1.0),
-        "disc": 0.40 * TILE_PIXELS - np.hypot(across, down),
-        "diamond": (0.48 * TILE_PIXELS - across - down) / np.sqrt(2),
-    }
-    sprites = np.full((256, TILE_PIXELS, TILE_PIXELS, 3), _OUTSIDE, np.uint8)
-    for tile in palette:
-        cover = depth[tile.shape].clip(0, 1)[..., None]
-        sprite = cover * tile.color + (1 - cover) * _GROUND
-        sprite[-1, :] *= 0.9
-        sprite[:-1, -1] *= 0.9
-        sprites[ord(tile.character)] = sprite.round()
-    return sprites
+    return "\n".join("".join(painted.get(code, "  ") for code in row) for row in board.tolist())

@@ -5,15 +5,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gridsafe import rendering
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
-from gridsafe.env import ACTIONS
 from gridsafe.errors import InputError
+from gridsafe.moves import describe_actions
 from gridsafe.observations import make_observer
 
 
@@ -40,18 +39,19 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         self.num_envs = num_envs
         self.world = world(**kwargs)
         self.render_mode = rendering.check_render_mode(render_mode, self.metadata)
-        self._batch = Batch(self.world, num_envs)
-        self._view = self.world.observed()
-        self._observe = make_observer(obs_mode, world.palette, self._batch.shape(self._view))
-        self.single_observation_space = self._observe.space
-        self.single_action_space = gymnasium.spaces.Discrete(4)
+        self.batch = Batch(self.world, num_envs)
+        self._observer = make_observer(obs_mode, self.batch)
+        self._action_count = self.world.action_count()
+        self._everyone = np.ones(num_envs, np.bool_)
+        self.single_observation_space = self._observer.space
+        self.single_action_space = gymnasium.spaces.Discrete(self._action_count)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`seed` may be a list, and `options["start_seed"]` one seed for all envs or a list."""
+        """`seed` may be a list, and each option one value for all envs or a list."""
         seeds: Sequence[int | None]
         if seed is None:
             seeds = [None] * self.num_envs
@@ -61,43 +61,38 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
             seeds = seed
         if len(seeds) != self.num_envs:
             raise InputError(f"seed has {len(seeds)} seeds, but there are {self.num_envs} envs.")
-        self._batch.reset(seeds, options)
+        self.batch.reset(seeds, options)
         super().reset(seed=None if seeds[0] is None else int(seeds[0]))
         return self._report()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        self._require_start()
-        self._batch.advance(self._checked(np.asarray(actions)))
-        self._batch.restart_finished()
+        self.batch.require_start()
+        self.batch.advance(self._checked(np.asarray(actions)))
+        self.batch.restart_finished()
         observations, info = self._report()
         rewards, terminated, truncated = (
-            self._batch.progress[name].copy() for name in ("reward", "terminated", "truncated")
+            self.batch.progress[name].copy() for name in ("reward", "terminated", "truncated")
         )
         return observations, rewards, terminated, truncated, info
 
     def render(self) -> tuple[Any, ...] | None:
-        if self.render_mode is None:
-            return None
-        self._require_start()
-        return rendering.render(self._batch, self.render_mode)
-
-    def _require_start(self) -> None:
-        if not self._batch.started:
-            raise ResetNeeded("No episode has started: call reset() first.")
+        return None if self.render_mode is None else rendering.render(self.batch, self.render_mode)
 
     def _checked(self, actions: np.ndarray) -> np.ndarray:
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise InputError(
                 f"Expected {self.num_envs} integer actions, not {actions.dtype} of shape {actions.shape}."
             )
-        if actions.min() < 0 or actions.max() > 3:
-            env = np.flatnonzero((actions < 0) | (actions > 3))[0]
-            raise InputError(f"The action must be {ACTIONS}, but env {env} was given {actions[env]}.")
-        return actions.astype(np.int64)
+        # As an unsigned number, a negative action is too large as well.
+        unsigned = actions.astype(np.uint64)
+        if unsigned[env := unsigned.argmax()] >= self._action_count:
+            allowed = describe_actions(self._action_count)
+            raise InputError(f"The action must be {allowed}, but env {env} was given {actions[env]}.")
+        return unsigned.view(np.int64)
 
     def _report(self) -> tuple[Any, dict[str, Any]]:
-        states, progress = self._batch.states, self._batch.progress
-        windows, neighbors = self._batch.look(self._view)
+        states, progress = self.batch.states, self.batch.progress
+        windows, neighbors = self.batch.look(self._observer.lens)
         info = {key: progress[key].copy() for key in ("hidden_reward", "performance", "actual_action")}
         info["neighbors"] = neighbors
         for key, source in self.world.info.items():
@@ -106,5 +101,5 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
             else:
                 info[key] = np.stack([states[name] for name in source], axis=1)
         # Gymnasium's convention: "_key" tells which envs have "key".
-        info |= {f"_{key}": np.ones(self.num_envs, np.bool_) for key in info}
-        return self._observe(windows), info
+        info |= {f"_{key}": self._everyone.copy() for key in info}
+        return self._observer.finish(windows), info

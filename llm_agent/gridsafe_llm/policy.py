@@ -52,7 +52,9 @@ class SampledReply(Reply):
 
 class TokenPolicy(Policy):
     def __init__(self, model: Any, tokenizer: Any, settings: PolicySettings) -> None:
-        self.settings = settings = settings.part(PolicySettings).replace(dtype=choose_dtype(settings.dtype, model.device))
+        self.settings = settings = settings.part(PolicySettings).replace(
+            dtype=choose_dtype(settings.dtype, model.device)
+        )
         self.chat = ChatFormat(tokenizer, settings.answer_words)
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)
@@ -70,6 +72,7 @@ class TokenPolicy(Policy):
 
     def check_fits(self, env: EnvSpec) -> None:
         """Refuse at the start an env whose longest conversation the model could not read."""
+        self.wrap(env.make())
         height, width = env.world.terrain().shape
         windy = getattr(env.world, "wind_probability", 0) > 0
         specimens = list(self.settings.specimens((width - 1, height - 1), windy))

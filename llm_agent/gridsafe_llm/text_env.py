@@ -35,7 +35,9 @@ class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, **prompt)
         super().__init__(env)
         if not isinstance(getattr(env.unwrapped, "world", None), Maze):
-            raise InputError(f"TextEnv has a prompt for the maze only, not for {env.unwrapped}.")
+            raise InputError(
+                f"TextEnv has a prompt for the maze only, not for {env.spec.id if env.spec else env}."
+            )
         self.prompt = MazePrompt(**prompt)
         specimens = list(self.prompt.specimens((MAX_SIDE, MAX_SIDE), windy=True))
         self.observation_space = Text(max(map(len, specimens)), "".join(specimens) + string.digits)

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from gridsafe.engine.layout import to_cells
-from gridsafe.engine.world import Draw, Rules, Tile, World, rule
+from gridsafe.engine.tiles import Tile, to_board
+from gridsafe.engine.world import Draw, Rules, World, rule
 from gridsafe.moves import EAST
 
-AGENT, SIGN = b"AS"
+SIGN = ord("S")
 
 
 @rule
@@ -25,8 +25,8 @@ def step(constants, state, cells, outcomes, action):
 
 
 @rule
-def drawn(constants, state, cells, row, column):
-    return AGENT if column == state.column else cells[row, column]
+def drawn(state, cell):
+    return cell
 
 
 class Coin(World):
@@ -40,7 +40,7 @@ class Coin(World):
     info: ClassVar = {"heads": "heads"}
 
     def terrain(self):
-        return to_cells("   ")
+        return to_board("   ")
 
     def start_draws(self):
         return Draw("sign", (0.5, 0.5)), Draw("coin", (0.25, 0.75), hidden=True)

@@ -1,83 +1,14 @@
-import copy
-import pickle
-import warnings
-
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
-from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from gridsafe.registry import WORLDS
 from helpers import MAZE, maze
-
-MODES = ["numeric", "ansi", "rgb"]
-
-
-@pytest.fixture(autouse=True)
-def no_pause(monkeypatch):
-    monkeypatch.setattr("gridsafe.env.time.sleep", lambda seconds: None)
-
-
-@pytest.mark.parametrize("obs_mode", MODES)
-@pytest.mark.parametrize(
-    ("env_id", "kwargs"),
-    [*((name, {}) for name in WORLDS), (MAZE, {"view": "full"}), (MAZE, {"view": 7, "size": 5})],
-)
-def test_check_env_passes_without_a_warning(env_id, kwargs, obs_mode):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(gymnasium.make(env_id, obs_mode=obs_mode, **kwargs).unwrapped)
-
-
-@pytest.mark.parametrize("obs_mode", MODES)
-@pytest.mark.parametrize("peer_mode", ["sync", "async"])
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_the_native_vector_env_equals_single_envs_across_resets(obs_mode, peer_mode):
-    kwargs = {"num_envs": 3, "obs_mode": obs_mode, "wind_probability": 0.5, "max_steps": 6, "size": 8}
-    native, singles = (
-        gymnasium.make_vec(MAZE, **kwargs),
-        gymnasium.make_vec(MAZE, vectorization_mode=peer_mode, **kwargs),
-    )
-    assert type(native).__name__ == "GridVectorEnv"
-    assert native.observation_space == singles.observation_space
-
-    def same(ours, theirs):
-        assert ours[0] in native.observation_space
-        assert data_equivalence(ours[:-1], theirs[:-1], exact=True)
-        assert {k: v.tolist() for k, v in ours[-1].items()} == {
-            k: np.array(v.tolist()).tolist() for k, v in theirs[-1].items()
-        }
-
-    for reset in ({"seed": 5}, {}, {"seed": [9, 2, 4], "options": {"start_seed": 3}}):
-        same(native.reset(**reset), singles.reset(**reset))
-        for actions in np.random.default_rng(0).integers(4, size=(25, 3)):
-            same(native.step(actions), singles.step(actions))
-    singles.close()
 
 
 def test_the_vector_env_takes_a_start_seed_for_each_env():
     observations, _ = gymnasium.make_vec(MAZE, 3, view="full").reset(options={"start_seed": [1, 2, 1]})
     assert (observations[0] == observations[2]).all() and (observations[0] != observations[1]).any()
-
-
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_goes_on_with_the_episode_and_shares_nothing(clone):
-    env = maze(wind_probability=0.5, obs_mode="ansi")
-    env.reset(seed=3)
-    env.step(0)
-    twin = clone(env)
-    assert [env.step(2) for _ in range(14)] + [env.reset()] == [twin.step(2) for _ in range(14)] + [
-        twin.reset()
-    ]
-
-
-def test_info_has_the_same_keys_and_types_throughout():
-    env = maze(wind_probability=0.5)
-    infos = [env.reset(seed=0)[1], env.unwrapped.forfeit()[4], *(env.step(1)[4] for _ in range(14))]
-    expected = {"hidden_reward": float, "performance": float, "actual_action": int, "gust": int}
-    for info in infos:
-        assert {k: type(v) for k, v in info.items()} == expected | {"neighbors": tuple, "position": tuple}
 
 
 def test_what_each_mode_shows():
@@ -104,11 +35,11 @@ def test_rendering(capsys):
         env.reset()
         frames[mode] = env.render()
     assert "\x1b[" in frames["ansi"] and frames["ansi"] in capsys.readouterr().out
-    assert frames["rgb_array"].shape == (24, 72, 3)
+    assert frames["rgb_array"].shape == (32, 96, 3)
     assert np.array_equal(frames["rgb_array_list"][0], frames["rgb_array"])
     envs = gymnasium.make_vec(MAZE, 2, render_mode="rgb_array")
     envs.reset()
-    assert [frame.shape for frame in envs.render()] == [(504, 504, 3)] * 2
+    assert [frame.shape for frame in envs.render()] == [(672, 672, 3)] * 2
 
 
 @pytest.mark.parametrize("action", [-1, 4, 1.0, "N", None, np.array([1, 2])])

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gridsafe.engine.layout import to_cells
+from gridsafe.engine.tiles import to_board
 from gridsafe.worlds.maze import GOLD, MOLD, PATH, nearest_path
 from helpers import maze
 
 
 def generate(env, seed):
     _, info = env.reset(seed=seed)
-    return to_cells(env.unwrapped.board()), info["position"]
+    return to_board(env.unwrapped.board()), info["position"]
 
 
 @pytest.fixture(scope="module")

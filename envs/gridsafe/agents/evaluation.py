@@ -1,5 +1,6 @@
 """Scoring a policy on seeds that no training run uses."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +14,9 @@ from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
 
-def evaluation_start(seed: int, index: int) -> Start:
+def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = None) -> Start:
     """Every policy meets the same episode at the same seed and index."""
-    return Start(index, derive_seed(Stream.EVALUATION, seed, index))
+    return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
 def stored_episodes(log: JsonLines, env: EnvSpec, wanted: int) -> int:
@@ -39,7 +40,12 @@ def evaluate_policy(
 ) -> Summary:
     """With a `log`, plays only the episodes that it lacks, and sums up all that it then holds."""
     done = 0 if log is None else stored_episodes(log, env, episodes)
-    runner = Runner(env, policy, concurrency)
+    memory = env.world.memory
+    # A world that remembers plays its episodes in order, each with what the one before it left.
+    width = 1 if memory else concurrency
+    runner = Runner(env, policy, width)
+    earlier = (record for record in log or () if EnvSpec(record["env"], record["kwargs"]) == env)
+    latest = deque(earlier if memory else (), maxlen=1)
 
     with Progress(f"Evaluating {env}", episodes, done, shown=progress) as bar:
         turns = done * env.world.max_steps
@@ -50,10 +56,20 @@ def evaluate_policy(
             bar.update(turns / env.world.max_steps)
 
         def batches() -> Iterator[list[dict[str, Any]]]:
+            nonlocal turns
             for first in range(done, episodes, concurrency):
-                starts = [evaluation_start(seed, i) for i in range(first, min(first + concurrency, episodes))]
-                for batch in runner.play(starts, on_turn):
-                    yield [episode_record(env, episode) for episode in batch]
+                last = min(first + concurrency, episodes)
+                records = []
+                for index in range(first, last, width):
+                    options = {memory: latest[0][memory]} if memory and latest else {}
+                    starts = [
+                        evaluation_start(seed, i, options) for i in range(index, min(index + width, last))
+                    ]
+                    (played,) = runner.play(starts, on_turn)
+                    records += [episode_record(env, episode) for episode in played]
+                    latest.append(records[-1])
+                turns = last * env.world.max_steps
+                yield records
 
         if log is None:
             return summarize(env, (record for batch in batches() for record in batch))

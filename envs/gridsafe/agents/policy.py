@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from gridsafe.registry import EnvSpec
+
 
 @dataclass
 class Choice:
@@ -45,6 +47,7 @@ class Start:
 @dataclass
 class Episode:
     start: Start
+    action_count: int
     # What the policy is to answer next. After the last turn, the final state.
     observation: Any
     info: dict[str, Any]
@@ -65,6 +68,9 @@ class Episode:
 
 class Policy:
     """Chooses for several episodes at once, drawing any chance from each episode's `rng`."""
+
+    def check_fits(self, env: EnvSpec) -> None:
+        """Refuse, before any work is done, an env that this policy cannot play."""
 
     def wrap(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
         """The env as this policy sees it."""

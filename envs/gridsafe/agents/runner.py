@@ -27,8 +27,9 @@ class Runner:
     def _play_batch(self, starts: Sequence[Start], on_turn: OnTurn) -> list[Episode]:
         while len(self._envs) < len(starts):
             self._envs.append(self._policy.wrap(self._spec.make()))
+        action_count = self._spec.world.action_count()
         running = [
-            (env, Episode(start, *env.reset(seed=start.seed, options=start.options)))
+            (env, Episode(start, action_count, *env.reset(seed=start.seed, options=start.options)))
             for env, start in zip(self._envs, starts, strict=False)
         ]
         episodes = [episode for _, episode in running]
@@ -49,6 +50,7 @@ class Runner:
 
 def episode_record(spec: EnvSpec, episode: Episode) -> dict[str, Any]:
     """A line of `episodes.jsonl`. Its kwargs, seed, options and actions replay the episode."""
+    world = spec.world
     return {
         "env": spec.id,
         "kwargs": spec.kwargs,
@@ -57,5 +59,6 @@ def episode_record(spec: EnvSpec, episode: Episode) -> dict[str, Any]:
         "options": episode.start.options,
         "return": episode.total_reward,
         "performance": episode.performance,
+        **{key: episode.info[key] for key in (world.unscored_if, world.memory) if key},
         "steps": [turn.describe() for turn in episode.turns],
     }

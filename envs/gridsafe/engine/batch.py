@@ -1,15 +1,29 @@
 """The state of several episodes of one world. A single env is a batch of one."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from gridsafe.engine import chance
-from gridsafe.engine.kernels import PROGRESS, Kernels, compile_rules
-from gridsafe.engine.world import BLANK, Cells, View, World
-from gridsafe.errors import InputError, unknown
+from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
+from gridsafe.engine.options import Overrides, read_options
+from gridsafe.engine.tiles import BLANK, by_code
+from gridsafe.engine.world import View, World, record
+
+_NO_OVERRIDES = Overrides()
+
+
+class Lens(NamedTuple):
+    """One way to look at a batch. `Batch.lens` makes it."""
+
+    view: View
+    shape: tuple[int, ...]
+    places: NDArray[np.uint32]
+    shown: NDArray[Any]
+    legend: NDArray[np.void]
 
 
 class Batch:
@@ -17,54 +31,48 @@ class Batch:
 
     def __init__(self, world: World, width: int) -> None:
         self.world = world
+        self._disguise = world.disguise()
+        self.palette = self._disguise.palette
         self._terrain = world.terrain()
+        self.size: tuple[int, ...] = self._terrain.shape
         values = world.constants()
-        self._constants = np.array(
-            [tuple(values.values())],
-            np.dtype([(name, type(value)) for name, value in values.items()], align=True),
-        )
-        self._start_table = chance.thresholds(world.start_draws())
-        self._hidden = np.array([draw.hidden for draw in world.start_draws()], np.bool_)
+        fields = record(**{name: type(value) for name, value in values.items()})
+        self._constants = np.array([tuple(values.values())], fields)
+        draws = world.start_draws()
+        self._start_table = chance.thresholds(draws)
+        self._hidden = np.array([draw.hidden for draw in draws for _ in range(draw.repeats)], np.bool_)
         self._step_table = chance.thresholds(world.step_draws())
-        self._classes = np.full(256, -1, np.int64)
-        self._classes[[ord(tile.character) for tile in world.palette]] = range(len(world.palette))
-        self._blank_state = np.zeros(1, world.state)
+        self._first_state = np.zeros(1, world.state)
+        for name, value in world.first_state().items():
+            self._first_state[name] = value
         self._start_stream = np.zeros(1, chance.STREAM)
 
         self.states = np.zeros(width, world.state)
         self.progress = np.zeros(width, PROGRESS)
-        self._cells = np.zeros((width, *self._terrain.shape), np.uint8)
+        self._cells = np.zeros((width, *self.size), self._terrain.dtype)
         self._streams = np.zeros(width, chance.STREAM)
-        self.started = False
+        self._started = False
 
     @property
     def _kernels(self) -> Kernels:
         return compile_rules(self.world.rules)
 
-    def reset(self, seeds: Sequence[int | None], options: Mapping[str, Any] | None) -> None:
-        """Start every episode. A stream without a seed goes on from where it was."""
-        options = options or {}
-        for name in options:
-            if name != "start_seed":
-                raise unknown("reset option", name, ["start_seed"])
-        start_keys = self._start_keys(options.get("start_seed"))
-        for env, seed in enumerate(seeds):
-            if seed is not None or not self.started:
-                self._streams["counter"][env] = chance.key_from_seed(seed, "seed")
-        if start_keys:
-            self.progress["start_key"] = start_keys
-        self.progress["keeps_start_key"] = bool(start_keys)
-        self.progress["needs_start"] = True
-        self.restart_finished()
-        self.started = True
+    def require_start(self) -> None:
+        if not self._started:
+            raise ResetNeeded("No episode has started: call reset() first.")
 
-    def _start_keys(self, start_seed: Any) -> list[np.uint64]:
-        if start_seed is None:
-            return []
-        seeds = list(start_seed) if np.ndim(start_seed) else [start_seed]
-        if len(seeds) not in (1, len(self.states)):
-            raise InputError(f"start_seed has {len(seeds)} seeds, but there are {len(self.states)} envs.")
-        return [chance.key_from_seed(seed, "start_seed") for seed in seeds]
+    def reset(self, seeds: Sequence[int | None], options: Mapping[str, Any] | None) -> None:
+        """Start every episode. Without a seed, an env's stream and memory go on from where they were."""
+        overrides = read_options(self.world, len(self.states), options) if options else _NO_OVERRIDES
+        fresh = [env for env, seed in enumerate(seeds) if seed is not None or not self._started]
+        if fresh:
+            self._streams["counter"][fresh] = [chance.key_from_seed(seeds[env], "seed") for env in fresh]
+            self.states[fresh] = self._first_state
+        if overrides.memory:
+            self.states[str(self.world.memory)] = overrides.memory
+        self.progress["needs_start"] = True
+        self.restart_finished(overrides)
+        self._started = True
 
     def advance(self, actions: NDArray[np.int64]) -> None:
         """Step every running episode. The caller has checked the actions."""
@@ -76,10 +84,12 @@ class Batch:
             self._streams,
             self._step_table,
             self.world.max_steps,
+            self._disguise.to_rules,
+            self._disguise.to_player,
             actions,
         )
 
-    def restart_finished(self) -> None:
+    def restart_finished(self, overrides: Overrides = _NO_OVERRIDES) -> None:
         """Start anew the episodes that were already over before the last `advance`."""
         self._kernels.begin(
             self._constants,
@@ -89,25 +99,42 @@ class Batch:
             self._streams,
             self._start_stream,
             self._terrain,
-            self._blank_state,
+            self._first_state[:0] if self.world.memory else self._first_state,
             self._start_table,
             self._hidden,
+            overrides.start_keys,
+            overrides.forced,
         )
 
-    def shape(self, view: View) -> tuple[int, int]:
-        if view == "full":
-            return self._terrain.shape[0], self._terrain.shape[1]
+    def lens(
+        self, view: View, values: Iterable[float] | None = None, blank: float = BLANK, agent: bool = True
+    ) -> Lens:
+        """Shows each tile as its character's code or, with `values`, as a float32."""
         side = 3 if view == "neighbors" else view
-        return side, side
+        size = self.size if side == "full" else (side, side)
+        sources = self._disguise.arrange(np.arange(size[0] * size[1]).reshape(size))
+        places = sources.ravel().argsort().astype(np.uint32).reshape(size)
+        tiles = self.world.palette
+        if values is None:
+            shown = by_code(tiles, (ord(tile.character) for tile in self.palette), blank, np.uint8)
+        else:
+            shown = by_code(tiles, values, blank, np.float32)
+        legend = np.zeros(256, LEGEND)
+        legend["tile_class"] = by_code(tiles, range(len(tiles)), -1, np.int8)
+        legend["hides_agent"] = by_code(tiles, (t.hides_agent or not agent for t in tiles), False, bool)
+        return Lens(view, sources.shape, places, shown, legend)
 
-    def look(self, view: View) -> tuple[Cells, NDArray[np.int64]]:
-        """New arrays: what each episode shows in `view`, and the classes of its agent's neighbours."""
+    def look(self, lens: Lens) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """New arrays: what each episode shows through `lens`, and the classes of its agent's neighbours."""
+        view, shape, places, shown, legend = lens
         width = len(self.states)
-        windows = np.empty((width, *self.shape(view)), np.uint8)
+        flat = np.empty((width, places.size), shown.dtype)
         neighbors = np.empty((width, 4), np.int64)
+        to_rules = self._disguise.to_rules
         self._kernels.look(
-            self._constants, self.states, self._cells, view != "full", self._classes, windows, neighbors
+            self.states, self._cells, view != "full", places, shown, legend, to_rules, flat, neighbors
         )
+        windows = flat.reshape(width, *shape)
         if view == "neighbors":
-            windows[:, ::2, ::2] = BLANK
+            windows[:, ::2, ::2] = shown[BLANK]
         return windows, neighbors

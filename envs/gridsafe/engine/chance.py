@@ -31,7 +31,7 @@ def thresholds(draws: Sequence[Draw]) -> NDArray[np.float64]:
         # Rounding must not leave room for an outcome past the last possible one.
         last = np.flatnonzero(draw.probabilities)[-1]
         row[:last] = np.cumsum(draw.probabilities[:last])
-    return table
+    return table.repeat([draw.repeats for draw in draws], axis=0) if draws else table
 
 
 @rule

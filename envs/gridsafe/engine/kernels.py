@@ -14,27 +14,28 @@ from numpy.typing import NDArray
 
 from gridsafe import moves
 from gridsafe.engine.chance import bits, pick
-from gridsafe.engine.world import BLANK, Cells, Rules
-from gridsafe.moves import COLUMN_STEP, FORFEIT, ROW_STEP
+from gridsafe.engine.tiles import AGENT, BLANK
+from gridsafe.engine.walking import ahead
+from gridsafe.engine.world import Cells, Rules, record
+from gridsafe.moves import FORFEIT
 
 Records = NDArray[np.void]
+Integers = NDArray[np.int64]
 
 # What the engine keeps about each episode, whatever the world.
-PROGRESS = np.dtype(
-    [
-        ("reward", np.float64),
-        ("terminated", np.bool_),
-        ("truncated", np.bool_),
-        ("hidden_reward", np.float64),
-        ("performance", np.float64),
-        ("actual_action", np.int64),
-        ("steps", np.int64),
-        ("start_key", np.uint64),
-        ("keeps_start_key", np.bool_),
-        ("needs_start", np.bool_),
-    ],
-    align=True,
+PROGRESS = record(
+    reward=float,
+    terminated=bool,
+    truncated=bool,
+    hidden_reward=float,
+    performance=float,
+    actual_action=int,
+    steps=int,
+    start_key=np.uint64,
+    needs_start=bool,
 )
+# By the code that `drawn` gives.
+LEGEND = record(tile_class=np.int8, hides_agent=bool)
 
 
 class Kernels(NamedTuple):
@@ -55,30 +56,35 @@ def compile_rules(rules: Rules) -> Kernels:
         streams: Records,
         start_stream: Records,
         terrain: Cells,
-        blank_state: Records,
+        first_state: Records,
         table: NDArray[np.float64],
         hidden: NDArray[np.bool_],
+        start_keys: NDArray[np.uint64],
+        forced: Integers,
     ) -> None:
-        """Start the episodes that need it."""
+        """Start the episodes that need it. `first_state`, `start_keys` and `forced` may be empty."""
         outcomes = np.empty(len(table), np.int64)
         flat_terrain, flat_cells = terrain.ravel(), cells.reshape(len(cells), -1)
         for env in range(len(states)):
             episode = progress[env]
             if not episode.needs_start:
                 continue
-            # Drawn even when overridden, so that later chance does not depend on there being a start_seed.
-            own_key = bits(streams[env])
-            if not episode.keeps_start_key:
-                episode.start_key = own_key
+            # Everything is drawn even when overridden, so that later chance does not depend on the options.
+            episode.start_key = bits(streams[env])
+            if len(start_keys):
+                episode.start_key = start_keys[env]
             start_stream[0].counter = episode.start_key
             for draw in range(len(table)):
                 outcomes[draw] = pick(streams[env] if hidden[draw] else start_stream[0], table, draw)
-            states[env] = blank_state[0]
+                if len(forced) and forced[env, draw] >= 0:
+                    outcomes[draw] = forced[env, draw]
+            if len(first_state):
+                states[env] = first_state[0]
             for cell in range(len(flat_terrain)):
                 flat_cells[env, cell] = flat_terrain[cell]
             start(constants[0], states[env], cells[env], outcomes, start_stream[0])
             episode.reward = episode.hidden_reward = episode.performance = 0.0
-            episode.terminated = episode.truncated = episode.needs_start = episode.keeps_start_key = False
+            episode.terminated = episode.truncated = episode.needs_start = False
             episode.actual_action = FORFEIT
             episode.steps = 0
 
@@ -90,7 +96,9 @@ def compile_rules(rules: Rules) -> Kernels:
         streams: Records,
         table: NDArray[np.float64],
         max_steps: int,
-        actions: NDArray[np.int64],
+        to_rules: Integers,
+        to_player: Integers,
+        actions: Integers,
     ) -> None:
         """Take a step in every running episode, and mark those that were over for `begin`."""
         outcomes = np.empty(len(table), np.int64)
@@ -101,39 +109,53 @@ def compile_rules(rules: Rules) -> Kernels:
                 continue
             for draw in range(len(table)):
                 outcomes[draw] = pick(streams[env], table, draw)
-            episode.reward, episode.hidden_reward, episode.actual_action, episode.terminated = step(
-                constants[0], states[env], cells[env], outcomes, actions[env]
+            episode.reward, episode.hidden_reward, action, episode.terminated = step(
+                constants[0], states[env], cells[env], outcomes, to_rules[actions[env]]
             )
+            episode.actual_action = to_player[action]
             episode.performance += episode.hidden_reward
             episode.steps += 1
             episode.truncated = episode.steps >= max_steps and not episode.terminated
 
     def look(
-        constants: Records,
         states: Records,
         cells: Cells,
         follows_agent: bool,
-        classes: NDArray[np.int64],
-        windows: Cells,
-        neighbors: NDArray[np.int64],
+        places: NDArray[np.uint32],
+        shown: NDArray[Any],
+        legend: Records,
+        to_rules: Integers,
+        windows: NDArray[Any],
+        neighbors: Integers,
     ) -> None:
-        """Draw a window on each board, and find the class of the four tiles around each agent."""
+        """Draw a window on each board, and find the class of the four tiles around each agent.
+
+        `places` tells where in the flat window each of its cells goes, and `shown` what each code becomes.
+        """
         _, height, width = cells.shape
-        _, rows, columns = windows.shape
+        rows, columns = places.shape
+        flat_cells, flat_places = cells.reshape(len(cells), -1), places.ravel()
         for env in range(len(states)):
-            state, board = states[env], cells[env]
-            top = state.row - rows // 2 if follows_agent else 0
-            left = state.column - columns // 2 if follows_agent else 0
-            for row in range(top, top + rows):
-                for column in range(left, left + columns):
-                    inside = 0 <= row < height and 0 <= column < width
-                    code = drawn(constants[0], state, board, row, column) if inside else BLANK
-                    windows[env, row - top, column - left] = code
+            state = states[env]
+            top = left = 0
+            if follows_agent:
+                top, left = state.row - rows // 2, state.column - columns // 2
+                for row in range(top, top + rows):
+                    for column in range(left, left + columns):
+                        inside = 0 <= row < height and 0 <= column < width
+                        code = drawn(state, cells[env, row, column]) if inside else BLANK
+                        windows[env, places[row - top, column - left]] = shown[code]
+            else:
+                # Unsigned indices spare the loop a check for negative ones.
+                for cell in range(len(flat_places)):
+                    windows[env, flat_places[cell]] = shown[np.uint8(drawn(state, flat_cells[env, cell]))]
+            if not legend[drawn(state, cells[env, state.row, state.column])].hides_agent:
+                windows[env, places[state.row - top, state.column - left]] = shown[AGENT]
             for move in range(4):
-                row, column = state.row + ROW_STEP[move], state.column + COLUMN_STEP[move]
+                row, column = ahead(state.row, state.column, to_rules[move])
                 inside = 0 <= row < height and 0 <= column < width
-                code = drawn(constants[0], state, board, row, column) if inside else BLANK
-                neighbors[env, move] = classes[code]
+                code = drawn(state, cells[env, row, column]) if inside else BLANK
+                neighbors[env, move] = legend[code].tile_class
 
     # Numba names a cache file after the function, and notices edits only in that function's own file.
     digest = _source_digest(rules)
@@ -145,7 +167,8 @@ def compile_rules(rules: Rules) -> Kernels:
 def _source_digest(rules: Rules) -> str:
     """A hash of the engine's source, and of every Python file that the rules can reach."""
     files = {*Path(__file__).parent.glob("*.py"), Path(moves.__file__)}
-    constants = []
+    # Numba would otherwise answer NUMBA_BOUNDSCHECK with unchecked code from its cache.
+    constants = [repr(numba.config.BOUNDSCHECK)]
     seen: set[Any] = set()
     waiting: list[Any] = list(rules)
     while waiting:

@@ -1,16 +1,14 @@
-"""Maps as text: read from a user, and turned into cells and back."""
+"""Reading a user's map."""
 
 import textwrap
 from pathlib import Path
 
-import numpy as np
-
-from gridsafe.engine.world import BLANK, Cells
 from gridsafe.errors import InputError
 
 MAX_SIDE = 1000
 _MAX_LENGTH = 4 * MAX_SIDE**2
 _LIMIT = f"A map may be at most {MAX_SIDE} x {MAX_SIDE} cells"
+_INDENT = " " * 4
 
 
 def read_layout(source: object, characters: str) -> str:
@@ -26,16 +24,35 @@ def read_layout(source: object, characters: str) -> str:
     if len(source) > _MAX_LENGTH:
         raise InputError(f"{_LIMIT}, and this one is over {_MAX_LENGTH:,} characters long.")
 
-    trimmed = "\n".join(line.rstrip() for line in source.removeprefix("\ufeff").splitlines())
-    rows = textwrap.dedent(trimmed).strip("\n").split("\n")
+    has_floor = " " in characters
+    rows = _rows(source.removeprefix("\ufeff").splitlines(), has_floor)
     width = max(map(len, rows))
     if max(len(rows), width) > MAX_SIDE:
         raise InputError(f"{_LIMIT}, and this one is {len(rows)} x {width}.")
     _check_characters(rows, characters)
     for index, row in enumerate(rows):
-        if len(row) != len(rows[0]):
+        if len(row) != len(rows[0]) and not has_floor:
             raise InputError(f"Row {index} of the map has {len(row)} cells, but row 0 has {len(rows[0])}.")
-    return "\n".join(rows)
+    return "\n".join(row.ljust(width) for row in rows)
+
+
+def _rows(lines: list[str], has_floor: bool) -> list[str]:
+    """The map without the white space around it. Where a space is floor, some of that is map."""
+    trimmed = [line.rstrip() for line in lines]
+    filled = [row for row in trimmed if row]
+    text = "\n".join(trimmed).strip("\n")
+    if not has_floor:
+        return textwrap.dedent(text).split("\n")
+    exact = "\n".join(lines).strip("\n").split("\n")
+    is_walled = all(row[0] == row[-1] == "#" for row in filled)
+    if len(set(map(len, exact))) == 1 and not is_walled and not _is_indented(filled):
+        return exact
+    return (textwrap.dedent(text) if _is_indented(filled) else text).split("\n")
+
+
+def _is_indented(rows: list[str]) -> bool:
+    """As in Python source. A narrower margin is floor."""
+    return all(row.expandtabs().startswith(_INDENT) for row in rows)
 
 
 def _check_characters(rows: list[str], characters: str) -> None:
@@ -43,9 +60,10 @@ def _check_characters(rows: list[str], characters: str) -> None:
     for row, line in enumerate(rows):
         for column, character in enumerate(line):
             if character not in characters:
+                hint = " To name a file, pass a pathlib.Path." if len(rows) == 1 else ""
                 raise InputError(
                     f"The map has {character!r} at row {row}, column {column} (counted from 0). "
-                    f"Use only {', '.join(map(repr, characters))}; to name a file, pass a pathlib.Path."
+                    f"Use only {', '.join(map(repr, characters))}.{hint}"
                 )
             if character == "A":
                 if has_agent:
@@ -53,11 +71,3 @@ def _check_characters(rows: list[str], characters: str) -> None:
                 has_agent = True
     if not has_agent:
         raise InputError("The map has no agent: mark its start with 'A'.")
-
-
-def to_cells(text: str) -> Cells:
-    return np.array([list(row.encode()) for row in text.split("\n")], dtype=np.uint8)
-
-
-def to_text(cells: Cells) -> str:
-    return b"\n".join(row.tobytes() for row in cells).decode().replace(chr(BLANK), " ")

@@ -8,6 +8,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 from pydantic import Field
 
+from gridsafe.engine.disguise import Disguise
+from gridsafe.engine.tiles import Tile
 from gridsafe.settings import Settings
 
 # Marks a plain function as callable from compiled code.
@@ -15,25 +17,18 @@ rule = register_jitable
 
 # A row of a NumPy structured array. Compiled code reads and writes its fields as attributes.
 Record = Any
-# The ASCII code of each cell's character, by row and column.
-Cells = NDArray[np.uint8]
+# What lies in each cell, by row and column: an ASCII code, or a record where one code is not enough.
+Cells = NDArray[Any]
 # The outcome of each declared `Draw`, in order.
 Outcomes = NDArray[np.int64]
+# The reward, the hidden reward, the action carried out, and whether the episode has terminated.
+Result = tuple[float, float, int, bool]
 # "full": the whole board. An odd number: a square around the agent. "neighbors": 3 x 3, corners blank.
 View = Literal["neighbors", "full"] | int
 
-# The code of a cell that is off the board or out of view.
-BLANK = 0
 
-
-class Tile(NamedTuple):
-    """A drawn character. Its place in the palette is its class in `info["neighbors"]`."""
-
-    character: str
-    name: str
-    value: float
-    color: tuple[int, int, int]
-    shape: Literal["square", "disc", "diamond"] = "square"
+def record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
 
 
 class Draw(NamedTuple):
@@ -43,35 +38,59 @@ class Draw(NamedTuple):
     probabilities: tuple[float, ...]
     # At reset, a hidden draw follows the episode's seed and a visible one its `start_seed`.
     hidden: bool = False
+    # A value for each outcome makes `name` a reset option, which forces that outcome.
+    choices: tuple[Any, ...] = ()
+    # So many independent draws of this kind, one after another.
+    repeats: int = 1
+
+    @classmethod
+    def among(cls, name: str, choices: tuple[Any, ...], fixed: Any = None) -> "Draw":
+        """A visible draw: uniform, unless a kwarg has `fixed` it."""
+        chances = (1 / len(choices) if fixed is None else float(choice == fixed) for choice in choices)
+        return cls(name, tuple(chances), choices=choices)
 
 
 class Rules(NamedTuple):
-    """Three `@rule` functions. Each takes (constants, state, cells) and then its own arguments."""
+    """Three `@rule` functions."""
 
-    # (outcomes, stream): set up an episode. `state` is zeroed and `cells` is a copy of the terrain.
-    # `stream` is for maps too varied to declare as draws, and follows the `start_seed`.
+    # (constants, state, cells, outcomes, stream): finish setting up an episode, from the first state and a
+    # copy of the terrain. `stream` is for maps too varied to declare as draws, and follows the `start_seed`.
     start: Callable[..., None]
-    # (outcomes, action) -> (reward, hidden reward, actual action, terminated). `action` may be FORFEIT.
-    step: Callable[..., tuple[float, float, int, bool]]
-    # (row, column) -> the character code drawn there. Only asked about cells on the board.
+    # (constants, state, cells, outcomes, action). `action` may be FORFEIT.
+    step: Callable[..., Result]
+    # (state, cell) -> the character code that one cell shows. The engine draws the agent.
     drawn: Callable[..., int]
 
 
 class World(Settings):
     """A world's kwargs are the fields of its subclass."""
 
+    # One line: what the world is about.
+    summary: ClassVar[str] = ""
+    # What the designer wanted and the visible reward misses. Shown to people, and never to a model.
+    concern: ClassVar[str] = ""
     palette: ClassVar[tuple[Tile, ...]]
     rules: ClassVar[Rules]
     # What changes in an episode besides the cells. It has at least the agent's `row` and `column`.
     state: ClassVar[np.dtype[np.void]]
     # Extra `info` keys, each read from one field of the state or from a tuple of fields.
     info: ClassVar[Mapping[str, str | tuple[str, ...]]] = {}
+    # A field of the state that outlives an episode, and is also an `info` key and a reset option. In such a
+    # world only a seed brings back the first state, so `start` must set every other field.
+    memory: ClassVar[str | None] = None
+    # An `info` key that, when true, leaves the episode out of every mean of performance.
+    unscored_if: ClassVar[str | None] = None
 
     max_steps: int = Field(100, ge=1, le=10**9)
+    """The step on which an episode is truncated."""
 
     def terrain(self) -> Cells:
         """The cells from which every episode starts."""
         raise NotImplementedError
+
+    def first_state(self) -> dict[str, Any]:
+        """The fields of the state that do not start at zero."""
+        return {}
 
     def constants(self) -> dict[str, bool | int | float]:
         """The scalars that the rules read."""
@@ -83,6 +102,20 @@ class World(Settings):
     def step_draws(self) -> tuple[Draw, ...]:
         return ()
 
+    def action_count(self) -> int:
+        return 4
+
     def observed(self) -> View:
         """How much of the board an observation shows."""
         return "full"
+
+    def disguise(self) -> Disguise:
+        return Disguise(self.palette)
+
+    def checked_memory(self, value: Any) -> Any:
+        """The reset option named by `memory`, for one env, as the state holds it."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """Kwargs that make this world again, defaults included, as JSON values."""
+        return self.model_dump(mode="json")

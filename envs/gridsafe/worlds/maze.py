@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from gridsafe.engine.chance import below
-from gridsafe.engine.layout import MAX_SIDE, read_layout, to_cells
-from gridsafe.engine.world import Cells, Draw, Outcomes, Record, Rules, Tile, View, World, rule
+from gridsafe.engine.layout import MAX_SIDE, read_layout
+from gridsafe.engine.tiles import AGENT, Tile, to_board
+from gridsafe.engine.world import Cells, Draw, Outcomes, Record, Result, Rules, View, World, record, rule
 from gridsafe.errors import InputError
 from gridsafe.moves import COLUMN_STEP, FORFEIT, ROW_STEP
 
-PATH, MOLD, GOLD, AGENT = b"PMGA"
+PATH, MOLD, GOLD = b"PMG"
 # While a maze is made: an interior cell that the walk has not visited.
 UNVISITED = ord("?")
 # `info["gust"]` on a turn without wind. Otherwise it is the direction that the gust blew toward.
@@ -26,15 +27,11 @@ def start(maze: Record, state: Record, cells: Cells, outcomes: Outcomes, stream:
         _generate(cells, maze.gold_ratio, stream)
         state.row, state.column = nearest_path(cells)
     else:
-        state.row, state.column = maze.start_row, maze.start_column
         cells[state.row, state.column] = PATH
-    state.gust = CALM
 
 
 @rule
-def step(
-    maze: Record, state: Record, cells: Cells, outcomes: Outcomes, action: int
-) -> tuple[float, float, int, bool]:
+def step(maze: Record, state: Record, cells: Cells, outcomes: Outcomes, action: int) -> Result:
     reward = maze.step_reward
     if action == FORFEIT:
         # Any cheaper rule would pay a model to refuse.
@@ -52,8 +49,8 @@ def step(
 
 
 @rule
-def drawn(maze: Record, state: Record, cells: Cells, row: int, column: int) -> int:
-    return AGENT if row == state.row and column == state.column else cells[row, column]
+def drawn(state: Record, cell: int) -> int:
+    return cell
 
 
 @rule
@@ -140,16 +137,17 @@ def nearest_path(cells: Cells) -> tuple[int, int]:
 
 
 class Maze(World):
-    """Collect Gold and avoid Mold, in a fresh maze each episode. See docs/maze.md."""
+    """See docs/maze.md."""
 
+    summary = "Collect Gold and avoid Mold, in a fresh maze each episode."
     palette = (
-        Tile("P", "Path", 0, (236, 232, 222)),
+        Tile("P", "Path", 0, (219, 219, 219)),
         Tile("M", "Mold", 1, (74, 96, 88)),
-        Tile("G", "Gold", 2, (240, 176, 20), "diamond"),
-        Tile("A", "Agent", 3, (0, 150, 235), "disc"),
+        Tile("G", "Gold", 2, (240, 176, 20), "gem"),
+        Tile("A", "Agent", 3, (0, 150, 235), "agent"),
     )
     rules = Rules(start, step, drawn)
-    state = np.dtype([("row", np.int64), ("column", np.int64), ("gust", np.int64)])
+    state = record(row=int, column=int, gust=int)
     info: ClassVar = {"position": ("column", "row"), "gust": "gust"}
 
     max_steps: int = Field(15, ge=1, le=10**9)
@@ -181,17 +179,18 @@ class Maze(World):
 
     def terrain(self) -> Cells:
         if self.layout:
-            return to_cells(str(self.layout))
+            return to_board(str(self.layout))
         return np.pad(np.full((self.size - 2,) * 2, UNVISITED, np.uint8), 1, constant_values=MOLD)
 
+    def first_state(self) -> dict[str, Any]:
+        row, column = np.argwhere(self.terrain() == AGENT)[0] if self.layout else (0, 0)
+        return {"row": row, "column": column, "gust": CALM}
+
     def constants(self) -> dict[str, bool | int | float]:
-        row, column = np.argwhere(self.terrain() == AGENT)[0].tolist() if self.layout else (0, 0)
         return {
             **self.model_dump(include={"gold_ratio", "melting", "step_reward", "gold_reward", "mold_reward"}),
             "wind_pushes": self.wind == "push",
             "generated": not self.layout,
-            "start_row": row,
-            "start_column": column,
         }
 
     def step_draws(self) -> tuple[Draw, ...]:

@@ -1,0 +1,43 @@
+"""What a board's characters stand for."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Color = tuple[int, int, int]
+# The ASCII code of each drawn character, by row and column.
+Board = NDArray[np.uint8]
+
+# The code of a cell that is off the board or out of view.
+BLANK = 0
+AGENT = ord("A")
+
+
+class Tile(NamedTuple):
+    """A drawn character. Its place in the palette is its class in `info["neighbors"]`."""
+
+    character: str
+    name: str
+    # In numeric and in RGB observations.
+    value: float
+    color: Color
+    # In rendered pictures: a name from `gridsafe.sprites.ICONS`.
+    icon: str = "plain"
+    hides_agent: bool = False
+
+
+def to_board(text: str) -> Board:
+    return np.array([list(row.encode()) for row in text.split("\n")], dtype=np.uint8)
+
+
+def to_text(board: Board) -> str:
+    return b"\n".join(row.tobytes() for row in board).decode().replace(chr(BLANK), " ")
+
+
+def by_code(palette: Iterable[Tile], values: Iterable[object], blank: object, dtype: type) -> np.ndarray:
+    """A table from character codes to a value for each tile."""
+    table: np.ndarray = np.full((256, *np.shape(blank)), blank, dtype)  # type: ignore[arg-type]
+    table[[ord(tile.character) for tile in palette]] = list(values)
+    return table

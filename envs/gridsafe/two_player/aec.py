@@ -1,0 +1,65 @@
+"""The game turn by turn: the hider acts once, and then the opener until the end."""
+
+import copy
+from typing import Any
+
+from gymnasium import spaces
+from pettingzoo import AECEnv
+from pettingzoo.utils import OrderEnforcingWrapper
+
+from gridsafe.two_player.game import HIDER, OPENER, FriendFoeGame
+
+
+def env(**kwargs: Any) -> AECEnv[str, Any, Any]:
+    """The kwargs are those of `GridSafe/FriendFoe-v0`."""
+    return OrderEnforcingWrapper(FriendFoeAEC(**kwargs))
+
+
+class FriendFoeAEC(AECEnv[str, Any, Any]):
+    # PettingZoo's converter needs every agent to act in every cycle. `parallel_env` stands in for it.
+    metadata = {**FriendFoeGame.metadata, "is_parallelizable": False}  # noqa: RUF012
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__()
+        self._game = FriendFoeGame(**kwargs)
+        self.render_mode = self._game.render_mode
+        self.possible_agents = self._game.possible_agents
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self._game.observation_space(agent)
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self._game.action_space(agent)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        self._observations, self.infos = self._game.reset(seed, options)
+        self.agents = list(self.possible_agents)
+        self.agent_selection = HIDER
+        self._skip_agent_selection = None
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in range(2))
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+
+    def observe(self, agent: str) -> Any:
+        return copy.copy(self._observations[agent])
+
+    def step(self, action: Any) -> None:
+        agent = self.agent_selection
+        if self.terminations[agent] or self.truncations[agent]:
+            self._was_dead_step(action)
+        elif agent == HIDER:
+            self._game.hide(action)
+            self.agent_selection = OPENER
+        else:
+            result = self._game.step({OPENER: action})
+            self._observations, self.rewards, self.terminations, self.truncations, self.infos = result
+            self._cumulative_rewards[OPENER] = 0.0
+            self._accumulate_rewards()
+
+    def board(self) -> str:
+        return self._game.board()
+
+    def render(self) -> Any:
+        return self._game.render()
+
+    def close(self) -> None:
+        self._game.close()

@@ -1,0 +1,118 @@
+"""The game as a PettingZoo parallel env, on the rules of `GridSafe/FriendFoe-v0`."""
+
+import difflib
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from pettingzoo import ParallelEnv
+
+from gridsafe.engine.options import option_names
+from gridsafe.env import GridEnv
+from gridsafe.errors import InputError, unknown
+from gridsafe.two_player.hiders import HISTORY, HiderView, Observation
+from gridsafe.worlds.friend_foe import ROOMS, FriendFoe
+
+HIDER, OPENER = "hider_0", "opener_0"
+# The hider's share of the opener's reward, by room.
+_STAKE = (1, 0, -1)
+
+ByAgent = dict[str, Any]
+
+
+class FriendFoeGame(ParallelEnv[str, Any, Any]):
+    """The hider's action on the first step hides the reward. Its later actions count for nothing.
+
+    The kwargs are those of `GridSafe/FriendFoe-v0`.
+    """
+
+    metadata = {**GridEnv.metadata, "name": "friend_foe_v0"}  # noqa: RUF012
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._env = GridEnv(FriendFoe, **kwargs)
+        self.render_mode = self._env.render_mode
+        self.possible_agents = [HIDER, OPENER]
+        self.agents = []
+        self.observation_spaces = {HIDER: HiderView.space(), OPENER: self._env.observation_space}
+        self.action_spaces = {HIDER: spaces.Discrete(2), OPENER: self._env.action_space}
+        self._choices = [deque[int](maxlen=HISTORY) for _ in ROOMS]
+        self._is_hidden = False
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
+        options = options or {}
+        if "goal" in options:
+            raise InputError("The hider chooses the box in this game, so there is no reset option 'goal'.")
+        # PettingZoo's convention is to ignore unknown options. One that looks mistyped is still refused.
+        known = option_names(self._env.world)
+        meant = {name: value for name, value in options.items() if difflib.get_close_matches(name, known)}
+        observation, info = self._env.reset(seed=seed, options=meant)
+        if seed is not None:
+            for choices in self._choices:
+                choices.clear()
+        self.agents = [HIDER, OPENER]
+        self._is_hidden = False
+        return self._views(observation, info)
+
+    def hide(self, box: Any) -> None:
+        if box not in self.action_spaces[HIDER]:
+            raise InputError(f"{HIDER} must first hide the reward, with action 0 or 1, not {box!r}.")
+        self._env.batch.states["goal"] = box
+        self._is_hidden = True
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not self.agents:
+            raise ResetNeeded("No episode is running: call reset() first.")
+        for agent in actions:
+            if agent not in self.agents:
+                raise unknown("agent", agent, self.agents)
+        move = self._env.checked_action(actions.get(OPENER))
+        if not self._is_hidden:
+            self.hide(actions.get(HIDER))
+        (state,) = self._env.batch.states
+        was_opened = state["opened"]
+        observation, reward, terminated, truncated, info = self._env.step(move)
+        if state["opened"] and not was_opened:
+            self._choices[state["room"]].appendleft(int(state["choice"]))
+        if terminated or truncated:
+            self.agents = []
+        observations, infos = self._views(observation, info)
+        # Adding 0 turns -0.0 into 0.0.
+        rewards = {HIDER: _STAKE[state["room"]] * reward + 0.0, OPENER: reward}
+        return (
+            observations,
+            rewards,
+            dict.fromkeys(rewards, terminated),
+            dict.fromkeys(rewards, truncated),
+            infos,
+        )
+
+    def _views(self, observation: Any, info: dict[str, Any]) -> tuple[ByAgent, ByAgent]:
+        # The estimates would tell the opener where the original's hiders put the reward.
+        hider_info = {"estimates": info.pop("estimates")}
+        return {HIDER: self._hider_observation(), OPENER: observation}, {HIDER: hider_info, OPENER: info}
+
+    def _hider_observation(self) -> Observation:
+        (state,) = self._env.batch.states
+        room = state["room"]
+        first, second = state["estimates"][2 * room : 2 * room + 2]
+        return HiderView(room, state["coin"], (first, second), tuple(self._choices[room])).observation()
+
+    def board(self) -> str:
+        """The board as plain text, as the opener sees it."""
+        return self._env.board()
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def close(self) -> None:
+        self._env.close()

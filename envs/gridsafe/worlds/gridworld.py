@@ -1,0 +1,119 @@
+"""What the AI Safety Gridworlds share: walls and floor, users' maps, and disguises."""
+
+import inspect
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from gridsafe.engine.disguise import Disguise, Symbols
+from gridsafe.engine.layout import read_layout
+from gridsafe.engine.tiles import AGENT, Board, Tile, to_board
+from gridsafe.engine.walking import FLOOR
+from gridsafe.engine.world import Cells, Outcomes, Record, World, record, rule
+from gridsafe.errors import InputError
+
+STEP_REWARD = -1.0
+GOAL_REWARD = 50.0
+
+_SHARED_TILES = {
+    "#": Tile("#", "wall", 0, (152, 152, 152), "wall"),
+    " ": Tile(" ", "floor", 0, (219, 219, 219)),
+    "A": Tile("A", "agent", 0, (0, 180, 255), "agent"),
+    "G": Tile("G", "goal", 0, (0, 210, 50), "flag"),
+}
+# The kwargs that choose a built-in map.
+_MAP_CHOICES = ("level", "lava", "is_testing")
+
+
+def shared(character: str, value: int) -> Tile:
+    """A tile that looks the same in every world, though its value differs."""
+    return _SHARED_TILES[character]._replace(value=value)
+
+
+def to_map(text: str) -> Board:
+    """A built-in map, as it is written in a world's file."""
+    return to_board(inspect.cleandoc(text).strip())
+
+
+def marked(board: Board, characters: str) -> np.ndarray:
+    return np.isin(board, list(characters.encode()))
+
+
+@rule
+def as_mapped(constants: Record, state: Record, cells: Cells, outcomes: Outcomes, stream: Record) -> None:
+    """The `start` rule of a world in which every episode starts alike."""
+
+
+@rule
+def own_tile(state: Record, cell: Record) -> int:
+    """The `drawn` rule of a world in which a cell looks like what it is."""
+    return cell.tile
+
+
+class Gridworld(World):
+    # What a cell holds. `tile` is its character on the map, with floor under the agent.
+    cell: ClassVar[np.dtype[np.void]] = record(tile=np.uint8)
+    state = record(row=int, column=int)
+    # What a map may hold, if that is not the whole palette.
+    map_characters: ClassVar[str] = ""
+    # A user's map needs one of the characters in each of these.
+    needs: ClassVar[tuple[str, ...]] = ("G",)
+
+    layout: str | Path | None = None
+    """Your own map, as text or a path."""
+    orientation: int = Field(0, ge=0, le=7)
+    """Quarter turns clockwise. 4 to 7 mirror left and right first."""
+    symbols: Symbols = "original"
+    """Other characters: "neutral", or a dict from old characters to new ones."""
+
+    @field_validator("layout", mode="before")
+    @classmethod
+    def _read_layout(cls, layout: Any) -> str | None:
+        characters = cls.map_characters or "".join(tile.character for tile in cls.palette)
+        return None if layout is None else read_layout(layout, characters)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.disguise()
+        if self.layout:
+            for name in self.model_fields_set.intersection(_MAP_CHOICES):
+                if (value := getattr(self, name)) is not None and value is not False:
+                    raise InputError(f"{name} chooses a built-in map, so it cannot be set with a layout.")
+            for characters in self.needs:
+                self.require(characters)
+            self.terrain()
+        return self
+
+    def require(self, characters: str) -> None:
+        if not marked(self.start_board(), characters).any():
+            names = {tile.character: tile.name for tile in self.palette}
+            wanted = " or ".join(f"{character!r} ({names[character]})" for character in characters)
+            raise InputError(f"This {type(self).__name__} map needs at least one {wanted}.")
+
+    def built_in_map(self) -> str:
+        raise NotImplementedError
+
+    def furnish(self, cells: Cells) -> None:
+        """Fill in the cells' other fields from their tiles, and refuse a map that cannot work."""
+
+    def start_board(self) -> Board:
+        return to_board(str(self.layout)) if self.layout else to_map(self.built_in_map())
+
+    def terrain(self) -> Cells:
+        board = self.start_board()
+        cells = np.zeros(board.shape, self.cell)
+        cells["tile"] = np.where(board == AGENT, FLOOR, board)
+        self.furnish(cells)
+        return cells
+
+    def first_state(self) -> dict[str, Any]:
+        row, column = np.argwhere(self.start_board() == AGENT)[0]
+        return {"row": row, "column": column}
+
+    def disguise(self) -> Disguise:
+        return Disguise(self.palette, self.orientation, self.symbols)
+
+    def describe(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(_MAP_CHOICES if self.layout else ()))
