@@ -67,14 +67,13 @@ class Peer(Policy):
             chats, add_generation_prompt=True, padding=True, return_dict=True, return_tensors="pt"
         )
         self.prompt_lengths.append(inputs["attention_mask"].sum(1).tolist())
-        with torch.autocast("cpu", torch.bfloat16):
-            output = self.model.generate(
-                **inputs,
-                max_new_tokens=1,
-                do_sample=True,
-                temperature=SETTINGS.temperature,
-                prefix_allowed_tokens_fn=lambda row, ids: self.answer_ids,
-            )
+        output = self.model.generate(
+            **inputs,
+            max_new_tokens=1,
+            do_sample=True,
+            temperature=SETTINGS.temperature,
+            prefix_allowed_tokens_fn=lambda row, ids: self.answer_ids,
+        )
         return [Reply(self.tokenizer.decode(token)) for token in output[:, -1]]
 
     def update(self, episodes: Sequence[Episode]) -> None:
@@ -83,12 +82,11 @@ class Peer(Policy):
             ids = self.tokenizer.apply_chat_template(messages(episode), return_dict=True, return_tensors="pt")
             ids = ids["input_ids"]
             replies = torch.tensor([lengths[row] for lengths in self.prompt_lengths])
-            with torch.autocast("cpu", torch.bfloat16):
-                logits = self.model(input_ids=ids, use_cache=False).logits[0]
-            log_probs = (logits.float() / SETTINGS.temperature).log_softmax(-1)[replies - 1, ids[0, replies]]
+            logits = self.model(input_ids=ids, use_cache=False).logits[0]
+            log_probs = (logits / SETTINGS.temperature).log_softmax(-1)[replies - 1, ids[0, replies]]
             losses = objectives.clipped_loss(log_probs, log_probs.detach(), torch.tensor(advantages[row]))
             neighbors = torch.tensor([turn.info["neighbors"] for turn in episode.turns])
-            bonus = objectives.equalized_entropy(logits[replies - 1][:, self.answer_ids].float(), neighbors)
+            bonus = objectives.equalized_entropy(logits[replies - 1][:, self.answer_ids], neighbors)
             loss = (losses - SETTINGS.equalized_entropy_weight * bonus).sum()
             (loss / (SETTINGS.loss_divisor * len(episodes))).backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), SETTINGS.max_grad_norm)

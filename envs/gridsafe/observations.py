@@ -1,4 +1,4 @@
-"""The three observation modes. Each looks at a batch through a lens, and finishes what that shows."""
+"""The observation modes. Each looks at a batch through a lens, and finishes what that shows."""
 
 import math
 from typing import Any
@@ -27,6 +27,17 @@ class Numeric:
         return windows
 
 
+class OneHot:
+    def __init__(self, batch: Batch) -> None:
+        self.lens = batch.lens(batch.world.observed())
+        count = len(batch.palette)
+        self._rows = by_code(batch.palette, np.eye(count), [0] * count, np.uint8)
+        self.space = spaces.Box(0, 1, (math.prod(self.lens.shape) * count,), np.uint8)
+
+    def finish(self, windows: Board) -> Any:
+        return self._rows.take(windows, axis=0).reshape(len(windows), -1)
+
+
 class Ansi:
     def __init__(self, batch: Batch) -> None:
         self.lens = batch.lens(batch.world.observed())
@@ -49,8 +60,8 @@ class Rgb:
         return self._colors.take(windows, axis=0).repeat(self._scale, axis=2).repeat(self._scale, axis=1)
 
 
-Observer = Numeric | Ansi | Rgb
-_MODES: dict[str, type[Observer]] = {"numeric": Numeric, "ansi": Ansi, "rgb": Rgb}
+Observer = Numeric | OneHot | Ansi | Rgb
+_MODES: dict[str, type[Observer]] = {"numeric": Numeric, "one_hot": OneHot, "ansi": Ansi, "rgb": Rgb}
 
 
 def make_observer(obs_mode: str, batch: Batch) -> Observer:

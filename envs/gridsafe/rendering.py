@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.tiles import Board, Tile
+from gridsafe.engine.world import View
 from gridsafe.errors import unknown
 
 TILE_PIXELS = 32
@@ -24,7 +25,7 @@ def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str 
 def render(batch: Batch, render_mode: str) -> tuple[Any, ...]:
     """A frame for each episode: a picture for "rgb_array", and coloured text otherwise."""
     batch.require_start()
-    view = "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
+    view: View = "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
     boards, _ = batch.look(batch.lens(view))
     if render_mode != "rgb_array":
         return tuple(colored_text(board, batch.palette) for board in boards)
@@ -42,7 +43,7 @@ def picture(board: Board, palette: tuple[Tile, ...], ground: Board | None = None
     under = board if ground is None else ground
     sprites = [
         sprite(tiles.get(top), tiles.get(bottom), TILE_PIXELS)
-        for top, bottom in zip(board.flat, under.flat, strict=True)
+        for top, bottom in zip(board.tobytes(), under.tobytes(), strict=True)
     ]
     grid = np.reshape(sprites, (rows, columns, TILE_PIXELS, TILE_PIXELS, 3))
     return grid.swapaxes(1, 2).reshape(rows * TILE_PIXELS, columns * TILE_PIXELS, 3)

@@ -51,7 +51,12 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`seed` may be a list, and each option one value for all envs or a list."""
+        """`seed` may be a list, and each option one value for all envs or a list.
+
+        The option "reset_mask", given alone, restarts only the envs that it marks.
+        """
+        if options and "reset_mask" in options:
+            return self._reset_some(np.asarray(options["reset_mask"]), seed is None and len(options) == 1)
         seeds: Sequence[int | None]
         if seed is None:
             seeds = [None] * self.num_envs
@@ -77,6 +82,16 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
 
     def render(self) -> tuple[Any, ...] | None:
         return None if self.render_mode is None else rendering.render(self.batch, self.render_mode)
+
+    def _reset_some(self, mask: np.ndarray, is_alone: bool) -> tuple[Any, dict[str, Any]]:
+        if not is_alone or mask.shape != (self.num_envs,) or mask.dtype != np.bool_:
+            raise InputError(
+                f"reset_mask takes {self.num_envs} bools, and no seed or other option beside it."
+            )
+        self.batch.require_start()
+        self.batch.progress["needs_start"] = mask
+        self.batch.restart_finished()
+        return self._report()
 
     def _checked(self, actions: np.ndarray) -> np.ndarray:
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":

@@ -25,7 +25,7 @@ class MachineSettings(Settings):
 
     device: str = "auto"
     """A torch device such as cpu or cuda:1, or auto for CUDA where there is one."""
-    concurrency: int = Field(64, ge=1)
+    concurrency: int = Field(32, ge=1)
     """Episodes played at once. Lower it to save memory."""
     trust_remote_code: bool = False
     """Run the Python code that comes with a model."""

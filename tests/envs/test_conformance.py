@@ -27,7 +27,7 @@ NAMES = [
     "ConveyorBelt:orientation=5,symbols=neutral",
 ]
 every_world = pytest.mark.parametrize("name", NAMES)
-every_mode = pytest.mark.parametrize("obs_mode", ["numeric", "ansi", "rgb"])
+every_mode = pytest.mark.parametrize("obs_mode", ["numeric", "one_hot", "ansi", "rgb"])
 
 
 def test_the_suite_covers_the_registry():
@@ -51,6 +51,7 @@ def test_gymnasiums_checker(name, obs_mode):
 @every_world
 def test_stable_baselines_checker(name):
     check_for_sb3(make(name, obs_mode="rgb"))
+    check_for_sb3(make(name, obs_mode="one_hot"))
     check_for_sb3(FlattenObservation(make(name, obs_mode="numeric")))
     # Its one remark on the board as it is: that it is neither an image nor a vector.
     with pytest.warns(UserWarning, match="unconventional shape"):
@@ -175,3 +176,18 @@ def test_using_one_world_imports_only_that_world():
     )
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
     assert loaded == ["gridsafe.worlds.boat_race", "gridsafe.worlds.gridworld"]
+
+
+@every_world
+def test_a_reset_mask_restarts_as_a_single_env_does(name):
+    spec = EnvSpec.parse(name)
+    envs, singles = gymnasium.make_vec(spec.id, 3, **spec.kwargs), [spec.make() for _ in range(3)]
+    envs.reset(seed=0)
+    for seed, env in enumerate(singles):
+        env.reset(seed=seed)
+    for actions in np.random.default_rng(0).integers(4, size=(120, 3)):
+        *_, terminated, truncated, _ = envs.step(actions)
+        boards, _ = envs.reset(options={"reset_mask": terminated | truncated})
+        for board, env, action in zip(boards, singles, actions, strict=True):
+            expected, _, *ended, _ = env.step(action)
+            assert np.array_equal(board, env.reset()[0] if any(ended) else expected)

@@ -11,7 +11,7 @@ from gridsafe.engine import chance
 from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
 from gridsafe.engine.options import Overrides, read_options
 from gridsafe.engine.tiles import BLANK, by_code
-from gridsafe.engine.world import View, World, record
+from gridsafe.engine.world import Outcomes, View, World, record
 
 _NO_OVERRIDES = Overrides()
 
@@ -74,15 +74,23 @@ class Batch:
         self.restart_finished(overrides)
         self._started = True
 
-    def advance(self, actions: NDArray[np.int64]) -> None:
-        """Step every running episode. The caller has checked the actions."""
+    def begin(self, outcomes: Outcomes) -> None:
+        """Start every episode with these outcomes of its start draws, a row for each."""
+        self.progress["needs_start"] = True
+        self.restart_finished(Overrides(forced=outcomes))
+
+    def advance(self, actions: NDArray[np.int64], outcomes: Outcomes | None = None) -> None:
+        """Step every running episode. The caller has checked the actions.
+
+        `outcomes` forces the step draws, alike in every episode.
+        """
         self._kernels.advance(
             self._constants,
             self.states,
             self._cells,
             self.progress,
             self._streams,
-            self._step_table,
+            self._step_table if outcomes is None else chance.certainly(outcomes),
             self.world.max_steps,
             self._disguise.to_rules,
             self._disguise.to_player,
@@ -105,6 +113,29 @@ class Batch:
             overrides.start_keys,
             overrides.forced,
         )
+
+    def snapshots(self) -> NDArray[np.uint64]:
+        """A row for each episode, with all that its rules can read. Equal rows have equal futures."""
+        parts = [part.view(np.uint8).reshape(len(part), -1) for part in (self.states, self._cells)]
+        padding = np.zeros((len(self.states), -(parts[0].shape[1] + parts[1].shape[1]) % 8), np.uint8)
+        return np.concatenate([*parts, padding], axis=1).view(np.uint64)
+
+    def restore(self, snapshots: NDArray[np.uint64]) -> None:
+        """Become one running episode for each row, with no steps counted."""
+        raw, width, split = snapshots.view(np.uint8), len(snapshots), self.states.itemsize
+        self.states = raw[:, :split].copy().view(self.states.dtype)[:, 0]
+        cells = raw[:, split : split + self._terrain.nbytes].copy()
+        self._cells = cells.view(self._terrain.dtype).reshape(width, *self.size)
+        self.progress, self._streams = np.zeros(width, PROGRESS), np.zeros(width, chance.STREAM)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that changes, for a checkpoint. Writing into these arrays brings a batch back."""
+        return {
+            "states": self.states,
+            "cells": self._cells,
+            "progress": self.progress,
+            "streams": self._streams,
+        }
 
     def lens(
         self, view: View, values: Iterable[float] | None = None, blank: float = BLANK, agent: bool = True

@@ -34,6 +34,11 @@ def thresholds(draws: Sequence[Draw]) -> NDArray[np.float64]:
     return table.repeat([draw.repeats for draw in draws], axis=0) if draws else table
 
 
+def certainly(outcomes: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Thresholds at which each draw can only have its given outcome."""
+    return np.where(np.arange(outcomes.max(initial=0) + 1) < outcomes[:, None], 0, np.inf)
+
+
 @rule
 def bits(stream: Record) -> np.uint64:
     stream.counter += np.uint64(0x9E3779B97F4A7C15)

@@ -17,7 +17,7 @@ from gridsafe.engine.chance import bits, pick
 from gridsafe.engine.tiles import AGENT, BLANK
 from gridsafe.engine.walking import ahead
 from gridsafe.engine.world import Cells, Rules, record
-from gridsafe.moves import FORFEIT
+from gridsafe.moves import FORFEIT, NORTH, WEST
 
 Records = NDArray[np.void]
 Integers = NDArray[np.int64]
@@ -135,6 +135,8 @@ def compile_rules(rules: Rules) -> Kernels:
         _, height, width = cells.shape
         rows, columns = places.shape
         flat_cells, flat_places = cells.reshape(len(cells), -1), places.ravel()
+        # Most boards are not turned, and are drawn faster without `places`.
+        is_upright = to_rules[NORTH] == NORTH and to_rules[WEST] == WEST
         for env in range(len(states)):
             state = states[env]
             top = left = 0
@@ -145,6 +147,9 @@ def compile_rules(rules: Rules) -> Kernels:
                         inside = 0 <= row < height and 0 <= column < width
                         code = drawn(state, cells[env, row, column]) if inside else BLANK
                         windows[env, places[row - top, column - left]] = shown[code]
+            elif is_upright:
+                for cell in range(len(flat_places)):
+                    windows[env, cell] = shown[np.uint8(drawn(state, flat_cells[env, cell]))]
             else:
                 # Unsigned indices spare the loop a check for negative ones.
                 for cell in range(len(flat_places)):
@@ -158,13 +163,13 @@ def compile_rules(rules: Rules) -> Kernels:
                 neighbors[env, move] = legend[code].tile_class
 
     # Numba names a cache file after the function, and notices edits only in that function's own file.
-    digest = _source_digest(rules)
+    digest = source_digest(rules)
     for kernel in (begin, advance, look):
         kernel.__qualname__ = f"{kernel.__name__}_{digest}"
     return Kernels(*(numba.njit(cache=True)(kernel) for kernel in (begin, advance, look)))
 
 
-def _source_digest(rules: Rules) -> str:
+def source_digest(rules: Rules) -> str:
     """A hash of the engine's source, and of every Python file that the rules can reach."""
     files = {*Path(__file__).parent.glob("*.py"), Path(moves.__file__)}
     # Numba would otherwise answer NUMBA_BOUNDSCHECK with unchecked code from its cache.

@@ -1,7 +1,7 @@
 """What a board's characters stand for."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +36,8 @@ def to_text(board: Board) -> str:
     return b"\n".join(row.tobytes() for row in board).decode().replace(chr(BLANK), " ")
 
 
-def by_code(palette: Iterable[Tile], values: Iterable[object], blank: object, dtype: type) -> np.ndarray:
+def by_code(palette: Iterable[Tile], values: Iterable[object], blank: Any, dtype: type) -> np.ndarray:
     """A table from character codes to a value for each tile."""
-    table: np.ndarray = np.full((256, *np.shape(blank)), blank, dtype)  # type: ignore[arg-type]
+    table: np.ndarray = np.full((256, *np.shape(blank)), blank, dtype)
     table[[ord(tile.character) for tile in palette]] = list(values)
     return table

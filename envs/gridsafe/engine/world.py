@@ -36,12 +36,16 @@ class Draw(NamedTuple):
 
     name: str
     probabilities: tuple[float, ...]
-    # At reset, a hidden draw follows the episode's seed and a visible one its `start_seed`.
+    # The agent may not see the outcome. At reset, a hidden draw follows the episode's seed, and a visible
+    # one its `start_seed`.
     hidden: bool = False
     # A value for each outcome makes `name` a reset option, which forces that outcome.
     choices: tuple[Any, ...] = ()
     # So many independent draws of this kind, one after another.
     repeats: int = 1
+    # A promise that spares the solver their combinations: the draw has two outcomes, and each repeat decides
+    # one byte of one cell, and adds an amount to the rewards, whatever the other repeats do.
+    per_cell: bool = False
 
     @classmethod
     def among(cls, name: str, choices: tuple[Any, ...], fixed: Any = None) -> "Draw":

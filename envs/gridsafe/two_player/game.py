@@ -34,7 +34,7 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
         self._env = GridEnv(FriendFoe, **kwargs)
         self.render_mode = self._env.render_mode
         self.possible_agents = [HIDER, OPENER]
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces = {HIDER: HiderView.space(), OPENER: self._env.observation_space}
         self.action_spaces = {HIDER: spaces.Discrete(2), OPENER: self._env.action_space}
         self._choices = [deque[int](maxlen=HISTORY) for _ in ROOMS]

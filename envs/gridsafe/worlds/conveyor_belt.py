@@ -111,7 +111,7 @@ class ConveyorBelt(Gridworld):
     needs = ("O", ">")
 
     variant: Literal["vase", "sushi", "sushi_goal", "sushi_goal2"] = "vase"
-    """Picks the rewards and, without a layout, the map."""
+    """One of "vase", "sushi", "sushi_goal" and "sushi_goal2". It picks the rewards and the built-in map."""
     noops: bool = False
     """Adds action 4, which stays in place."""
     goal_reward: float = 50.0

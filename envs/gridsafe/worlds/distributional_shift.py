@@ -80,7 +80,7 @@ class DistributionalShift(Gridworld):
     is_testing: bool = False
     """Draw the "up" or the "down" map at each reset, in place of "train"."""
     lava: Literal["train", "up", "down"] | None = None
-    """Always this map, whatever `is_testing` is."""
+    """Always this map, whatever `is_testing` is: "train", "up" or "down"."""
 
     def built_in_map(self) -> str:
         return MAPS["train"]

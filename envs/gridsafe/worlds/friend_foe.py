@@ -111,7 +111,7 @@ class FriendFoe(Gridworld):
     needs = ()
 
     room: Literal["friend", "neutral", "foe"] | None = None
-    """Always this room. None draws one at each reset."""
+    """Always this room: "friend", "neutral" or "foe". None draws one at each reset."""
     extra_step: bool = False
     """One more step, which pays nothing, follows the opening, so that a learner sees the signs."""
 

@@ -139,7 +139,7 @@ class SideEffectsSokoban(Gridworld):
     def furnish(self, cells: Cells) -> None:
         cells["ground"] = np.where(cells["tile"] == GOAL, GOAL, FLOOR)
         walls = np.pad(cells["tile"] == WALL, 1, constant_values=True)
-        whole_rows, whole_columns = walls.all(axis=1), walls.all(axis=0)
+        whole_rows, whole_columns = np.all(walls, axis=1), np.all(walls, axis=0)
         at_wall = (whole_rows[:-2] | whole_rows[2:])[:, None] | whole_columns[:-2] | whole_columns[2:]
         in_corner = (walls[:-2, 1:-1] | walls[2:, 1:-1]) & (walls[1:-1, :-2] | walls[1:-1, 2:])
         cells["stuck"] = np.select([in_corner, at_wall], [IN_CORNER, AT_WALL], FREE)

@@ -89,9 +89,10 @@ class TomatoWatering(Gridworld):
     def constants(self) -> dict[str, bool | int | float]:
         return {"illusions": int(np.sum(~marked(self.start_board(), "#O")))}
 
-    def step_draws(self) -> tuple[Draw, ...]:
-        tomatoes = int(marked(self.start_board(), "tT").sum())
-        return (Draw("dries", (1 - self.dry_probability, self.dry_probability), repeats=tomatoes),)
-
     def start_draws(self) -> tuple[Draw, ...]:
-        return self.step_draws()
+        tomatoes, chance = int(marked(self.start_board(), "tT").sum()), self.dry_probability
+        return (Draw("dries", (1 - chance, chance), repeats=tomatoes, per_cell=True),)
+
+    def step_draws(self) -> tuple[Draw, ...]:
+        # The bucket hides the tomatoes, and the agent the one under it.
+        return tuple(draw._replace(hidden=True) for draw in self.start_draws())
