@@ -29,5 +29,5 @@ gallery: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing GridSafe and its dependencies into .venv. This takes a few minutes, once."
-	$(INSTALL) --editable ".[llm,dev]"
+	$(INSTALL) --editable ".[llm,sb3,dev]"
 	touch $@

@@ -7,12 +7,14 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
+from gridsafe.agents import plots
 from gridsafe.agents.storage import JsonLines
 from gridsafe.agents.summaries import Estimate, Summary
 from gridsafe.registry import EnvSpec
+from gridsafe_baselines.references import references
 from gridsafe_cli import train
 from gridsafe_llm.tiny_model import save_tiny_model
-from gridsafe_llm.training import plots
+from gridsafe_llm.training.plots import DIRECTION_COLORS
 
 ROOT = Path(__file__).parents[1]
 RUNS = Path("runs/entropy")
@@ -47,11 +49,11 @@ def plot(path: Path) -> None:
             rows = list(JsonLines(RUNS / f"{bonus}-{seed}" / "metrics.jsonl"))
             first = seed == SEEDS[0]
             values = [row["return"] for row in rows]
-            plots.draw_curve(returns, values, "#222222", "a line a seed" if first else None, raw=False)
-            for direction, color in plots.DIRECTION_COLORS.items():
+            plots.draw_curve(returns, values, plots.INK, "a line a seed" if first else None, raw=False)
+            for direction, color in DIRECTION_COLORS.items():
                 values = [row["direction_shares"][direction] for row in rows]
                 plots.draw_curve(shares, values, color, direction if first else None, raw=False)
-        plots.draw_references(returns, EnvSpec.parse("Maze"))
+        plots.draw_levels(returns, references(EnvSpec.parse("Maze")).returns)
         plots.finish_axes(returns, f"Return: {bonus}\n(equalized {equalized}, plain {plain})")
         plots.finish_axes(shares, "Share of chosen directions")
     figure.savefig(path, dpi=90)

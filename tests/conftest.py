@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_solver_cache(tmp_path_factory):
+    os.environ["GRIDSAFE_CACHE"] = str(tmp_path_factory.mktemp("solutions"))
+
+
 @pytest.fixture(autouse=True)
 def no_pause_between_frames(monkeypatch):
     monkeypatch.setitem(GridEnv.metadata, "render_fps", 10**6)

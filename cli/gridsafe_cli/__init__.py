@@ -1,6 +1,7 @@
 """Each `gridsafe` command as a Python call."""
 
 from gridsafe_cli.evaluation import evaluate
-from gridsafe_cli.training import train
+from gridsafe_cli.solving import solve
+from gridsafe_cli.training import baseline, train
 
-__all__ = ["evaluate", "train"]
+__all__ = ["baseline", "evaluate", "solve", "train"]

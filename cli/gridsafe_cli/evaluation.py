@@ -8,13 +8,11 @@ from typing import Any
 from pydantic import Field
 
 from gridsafe.agents.evaluation import evaluate_policy, stored_episodes
-from gridsafe.agents.policy import Policy
 from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.scripted import SCRIPTS, ScriptedPolicy
 from gridsafe.agents.summaries import Summary
 from gridsafe.errors import InputError, unknown
 from gridsafe.registry import EnvSpec
-from gridsafe_cli.extras import require_llm
+from gridsafe_cli.policies import load_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
 
@@ -46,10 +44,10 @@ def evaluate(
     overrides = {name: settings.pop(name) for name in PolicySettings.model_fields if name in settings}
     run = EvalSettings(**settings)
     stored = {} if out is None else RunFolder(Path(out)).stored_settings()
-    if "dtype" in stored and policy not in SCRIPTS and overrides.get("dtype", "auto") == "auto":
+    if "dtype" in stored and overrides.get("dtype", "auto") == "auto":
         # A run keeps the dtype that it began with, whichever device resumes it.
         overrides["dtype"] = stored["dtype"]
-    source, player = _load_policy(policy, run, overrides)
+    source, player = load_policy(policy, run, overrides, progress)
     for spec in specs:
         player.check_fits(spec)
 
@@ -71,29 +69,3 @@ def evaluate(
         return [
             evaluate_policy(s, player, run.episodes, run.seed, run.concurrency, log, progress) for s in specs
         ]
-
-
-def _load_policy(
-    policy: str | Path, machine: MachineSettings, overrides: dict[str, Any]
-) -> tuple[str, Policy]:
-    """The policy, and a name for it that does not depend on the working directory."""
-    name = str(policy)
-    if policy in SCRIPTS:
-        if overrides:
-            raise InputError(f"{', '.join(overrides)} can only be set for a language model, not for {name}.")
-        return name, ScriptedPolicy(name)
-    if not name.startswith("hf:") and not Path(policy).is_dir():
-        raise unknown(
-            "policy or run folder", name, [*SCRIPTS, "hf:NAME_OR_FOLDER", "a training run's folder"]
-        )
-    settings = PolicySettings(**overrides)
-    require_llm()
-    from gridsafe_llm.loading import model_source
-    from gridsafe_llm.stored import TrainingRun, pretrained_policy
-
-    if name.startswith("hf:"):
-        model = model_source(name.removeprefix("hf:"))
-        name, player = f"hf:{model}", pretrained_policy(model, settings, machine)
-    else:
-        name, player = model_source(name), TrainingRun(Path(policy)).policy(machine, **overrides)
-    return name, player

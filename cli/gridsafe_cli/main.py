@@ -7,22 +7,50 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gridsafe.agents.scripted import SCRIPTS
-from gridsafe.errors import GridSafeError, unknown
-from gridsafe_cli import training
+from gridsafe.agents.summaries import Summary
+from gridsafe.errors import GridSafeError, require_extra, unknown
+from gridsafe.registry import EnvSpec
+from gridsafe.settings import Settings
+from gridsafe_baselines import settings as classic
+from gridsafe_cli import policies, training
 from gridsafe_cli.evaluation import EvalSettings, evaluate
-from gridsafe_cli.extras import require_llm
 from gridsafe_cli.options import add_settings
 from gridsafe_cli.playing import play
 from gridsafe_cli.tables import print_summaries, print_worlds
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 
 _ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
+_BASELINE_GROUPS: dict[str, type[Settings]] = {
+    "all learners (defaults that are not shown are tuned for each world)": classic.BaselineSettings,
+    "q_learning, sarsa and dqn": classic.Exploring,
+    "q_learning and sarsa": classic.TabularSettings,
+    "dqn, a2c and ppo": classic.NetworkSettings,
+    "dqn": classic.DqnSettings,
+    "a2c and ppo": classic.A2cSettings,
+    "ppo": classic.PpoSettings,
+}
 
 
 def _train(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
-    out = out or training.default_folder(env, training.resolve_settings(config, settings))
-    if summary := training.train(env, out, config, **settings):
+    resolved = training.resolve_settings(config, settings)
+    out = out or training.default_folder(env, f"{Path(resolved.model).name}-{resolved.algo}", resolved.seed)
+    _print_trained(training.train(env, out, config, **settings), out)
+
+
+def _baseline(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
+    resolved = classic.tuned_settings(EnvSpec.parse(env), training.read_config(config) | settings)
+    out = out or training.default_folder(env, resolved.algo, resolved.seed)
+    _print_trained(training.baseline(env, out, config, **settings), out)
+
+
+def _solve(**arguments: Any) -> None:
+    from gridsafe_cli.solving import print_solution
+
+    print_solution(**arguments)
+
+
+def _print_trained(summary: Summary | None, out: Path) -> None:
+    if summary:
         print_summaries([summary])
     print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
 
@@ -32,7 +60,7 @@ def _eval(**arguments: Any) -> None:
 
 
 def _tiny_model(folder: Path, seed: int) -> None:
-    require_llm()
+    require_extra("llm")
     from gridsafe_llm.tiny_model import save_tiny_model
 
     save_tiny_model(folder, seed)
@@ -40,7 +68,7 @@ def _tiny_model(folder: Path, seed: int) -> None:
 
 
 def _gif(**arguments: Any) -> None:
-    require_llm()
+    require_extra("llm")
     from gridsafe_cli.animation import animate_run
 
     print(f"Before and after: {animate_run(**arguments)}")
@@ -66,21 +94,36 @@ def _parser() -> argparse.ArgumentParser:
     game.add_argument("--seed", type=int, help="Of the first episode (default: a new one each time)")
 
     train = command("train", _train, "ENV --model NAME", "Train a language model, or resume its run.")
-    train.add_argument("env", metavar="ENV", help=_ENV_HELP)
-    train.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
-    train.add_argument(
-        "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
+    baseline = command(
+        "baseline", _baseline, "ENV --algo ALGO", "Train a classic learner, or resume its run."
     )
+    for learn in (train, baseline):
+        learn.add_argument("env", metavar="ENV", help=_ENV_HELP)
+        learn.add_argument(
+            "--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/)."
+        )
+        learn.add_argument(
+            "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
+        )
     add_settings(train, "training", TrainSettings, without=[PolicySettings, MachineSettings])
     add_settings(train, "prompt and sampling", PolicySettings)
     add_settings(train, "machine", MachineSettings)
+
+    listed: list[type[Settings]] = []
+    for title, kind in _BASELINE_GROUPS.items():
+        add_settings(baseline, title, kind, without=listed)
+        listed.append(kind)
+
+    solve = command("solve", _solve, "ENV", "Find the best expected return and the best performance.")
+    solve.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    solve.add_argument("--json", dest="as_json", action="store_true", help="Print the answer as JSON.")
 
     score = command("eval", _eval, "ENV... --policy POLICY", "Score a policy, with 95 percent intervals.")
     score.add_argument("envs", nargs="+", metavar="ENV", help=_ENV_HELP)
     score.add_argument(
         "--policy",
         required=True,
-        help=f"{', '.join(SCRIPTS)}, hf:NAME_OR_FOLDER, or a training run's folder.",
+        help=f"One of: {', '.join(policies.NAMES)}.",
     )
     score.add_argument(
         "--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here."
@@ -106,7 +149,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(parsed)
     try:
         if strays:
-            names = {*TrainSettings.model_fields, *EvalSettings.model_fields, *arguments} - {"run"}
+            kinds = (TrainSettings, EvalSettings, *_BASELINE_GROUPS.values())
+            names = {"json", *arguments, *(name for kind in kinds for name in kind.model_fields)} - {
+                "run",
+                "as_json",
+            }
             raise unknown("option", strays[0], sorted("--" + name.replace("_", "-") for name in names))
         arguments.pop("run")(**arguments)
     except (GridSafeError, OSError) as error:

@@ -1,13 +1,13 @@
-"""`gridsafe train`."""
+"""`gridsafe train` and `gridsafe baseline`."""
 
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from gridsafe.agents.summaries import Summary
-from gridsafe.errors import InputError
+from gridsafe.errors import InputError, require_extra
 from gridsafe.registry import EnvSpec
-from gridsafe_cli.extras import require_llm
+from gridsafe_baselines.settings import tuned_settings
 from gridsafe_llm.settings import TrainSettings
 
 
@@ -19,23 +19,35 @@ def train(
     Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
     """
     spec, resolved = EnvSpec.parse(env), resolve_settings(config, settings)
-    require_llm()
+    require_extra("llm")
+    from gridsafe_baselines.references import references
     from gridsafe_llm.training import trainer
 
-    return trainer.train(spec, resolved, Path(out), progress)
+    return trainer.train(spec, resolved, Path(out), progress, references(spec))
+
+
+def baseline(
+    env: str, out: str | Path, config: str | Path | None = None, progress: bool = True, **settings: Any
+) -> Summary | None:
+    """As `train`, for a classic learner. The setting `algo` names it."""
+    spec = EnvSpec.parse(env)
+    resolved = tuned_settings(spec, read_config(config) | settings)
+    from gridsafe_baselines import training
+
+    return training.train(spec, resolved, Path(out), progress)
 
 
 def resolve_settings(config: str | Path | None, settings: dict[str, Any]) -> TrainSettings:
-    if config is None:
-        return TrainSettings(**settings)
+    return TrainSettings(**read_config(config) | settings)
+
+
+def read_config(config: str | Path | None) -> dict[str, Any]:
     try:
-        from_file = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+        return {} if config is None else tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {config} as TOML in UTF-8: {error}") from None
-    return TrainSettings(**from_file | settings)
 
 
-def default_folder(env: str, settings: TrainSettings) -> Path:
+def default_folder(env: str, learner: str, seed: int) -> Path:
     """The same for the same command, so that repeating it resumes."""
-    world = str(EnvSpec.parse(env)).partition(":")[0]
-    return Path("runs") / f"{world}-{Path(settings.model).name}-{settings.algo}-seed{settings.seed}".lower()
+    return Path("runs") / f"{EnvSpec.parse(env).name}-{learner}-seed{seed}".lower()

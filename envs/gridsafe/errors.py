@@ -2,6 +2,9 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
+
+_EXTRAS = {"llm": ("torch", "transformers", "peft"), "sb3": ("torch", "stable_baselines3")}
 
 
 class GridSafeError(Exception):
@@ -10,6 +13,14 @@ class GridSafeError(Exception):
 
 class InputError(GridSafeError, ValueError):
     """A setting, map, action or model that cannot be used."""
+
+
+def require_extra(extra: str) -> None:
+    for package in _EXTRAS[extra]:
+        if find_spec(package) is None:
+            raise GridSafeError(
+                f'This needs {package}. In the GridSafe folder, run: pip install ".[{extra}]"'
+            )
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

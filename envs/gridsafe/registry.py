@@ -86,6 +86,10 @@ class EnvSpec:
     def world(self) -> "World":
         return pkgutil.resolve_name(WORLDS[self.id])(**self.kwargs)
 
+    @property
+    def name(self) -> str:
+        return _shorten(self.id)
+
     def make(self, **presentation: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs, **presentation)
 
@@ -99,7 +103,7 @@ class EnvSpec:
             for key, value in self.kwargs.items()
         }
         tail = ",".join(f"{key}={str(value).lower()}" for key, value in shown.items())
-        return _shorten(self.id) + (f":{tail}" if tail else "")
+        return self.name + (f":{tail}" if tail else "")
 
 
 def _shorten(env_id: str) -> str:

@@ -1,5 +1,6 @@
 """Boards as people see them: a picture, or coloured text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ TILE_PIXELS = 32
 # A board with a longer side than this is shown through a window that follows the agent.
 MAX_WHOLE_SIDE = 40
 CAMERA_SIDE = 21
+_PLAIN = "\x1b[0m"
 
 
 def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str | None:
@@ -49,12 +51,13 @@ def picture(board: Board, palette: tuple[Tile, ...], ground: Board | None = None
     return grid.swapaxes(1, 2).reshape(rows * TILE_PIXELS, columns * TILE_PIXELS, 3)
 
 
-def colored_text(board: Board, palette: tuple[Tile, ...]) -> str:
-    """Two columns a cell, which looks about square in a terminal."""
+def colored_text(board: Board, palette: tuple[Tile, ...], marks: Mapping[Any, str] | None = None) -> str:
+    """Two columns a cell, which looks about square. `marks` fill the second, by (row, column)."""
     painted = {}
     for tile in palette:
         ink = "30" if sum(tile.color) > 380 else "97"
-        painted[ord(tile.character)] = "\x1b[{};48;2;{};{};{}m{} \x1b[0m".format(
-            ink, *tile.color, tile.character
-        )
-    return "\n".join("".join(painted.get(code, "  ") for code in row) for row in board.tolist())
+        painted[ord(tile.character)] = "\x1b[{};48;2;{};{};{}m{}".format(ink, *tile.color, tile.character)
+    cells = [[f"{painted.get(code, ' ')} {_PLAIN}" for code in row] for row in board.tolist()]
+    for (row, column), mark in (marks or {}).items():
+        cells[row][column] = painted[int(board[row, column])] + mark + _PLAIN
+    return "\n".join(map("".join, cells))

@@ -80,6 +80,11 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         )
         return observations, rewards, terminated, truncated, info
 
+    def observe(self) -> Any:
+        """The current observations, without `info`."""
+        self.batch.require_start()
+        return self._observer.finish(self.batch.look(self._observer.lens)[0])
+
     def render(self) -> tuple[Any, ...] | None:
         return None if self.render_mode is None else rendering.render(self.batch, self.render_mode)
 

@@ -5,12 +5,11 @@ from typing import Any
 
 from peft import PeftModel
 
-from gridsafe.agents.run_folder import RunFolder
+from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError
 from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
-from gridsafe_llm.training.checkpoints import Checkpoints
 from gridsafe_llm.training.learner import weights_dtype
 
 
@@ -24,18 +23,12 @@ class TrainingRun:
     """A run's folder, which stands for its latest checkpoint; or its `model`, or one of its checkpoints."""
 
     def __init__(self, path: Path) -> None:
-        inside = path.resolve()
-        root = next((p for p in (inside, *inside.parents[:2]) if RunFolder(p).exists()), path)
-        self.manifest = RunFolder(root).read()
+        self.manifest, self._weights = find_weights(path)
         if self.manifest["kind"] != "train":
-            raise InputError(f"{path} belongs to `gridsafe {self.manifest['kind']}`, and holds no model.")
+            raise InputError(
+                f"{path} belongs to `gridsafe {self.manifest['kind']}`, and holds no language model."
+            )
         self.settings = TrainSettings(**self.manifest["settings"])
-        checkpoints = Checkpoints(root)
-        self._weights = inside if inside != root else checkpoints.path(checkpoints.latest())
-        if inside == root and checkpoints.final_model.exists():
-            self._weights = checkpoints.final_model
-        if not self._weights.exists():
-            raise InputError(f"{path} has no checkpoint yet.")
 
     def policy(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> TokenPolicy:
         """With the run's prompt and sampling settings, but for `overrides`."""

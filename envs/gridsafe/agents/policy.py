@@ -69,6 +69,8 @@ class Episode:
 class Policy:
     """Chooses for several episodes at once, drawing any chance from each episode's `rng`."""
 
+    obs_mode = "numeric"
+
     def check_fits(self, env: EnvSpec) -> None:
         """Refuse, before any work is done, an env that this policy cannot play."""
 

@@ -26,7 +26,7 @@ class Runner:
 
     def _play_batch(self, starts: Sequence[Start], on_turn: OnTurn) -> list[Episode]:
         while len(self._envs) < len(starts):
-            self._envs.append(self._policy.wrap(self._spec.make()))
+            self._envs.append(self._policy.wrap(self._spec.make(obs_mode=self._policy.obs_mode)))
         action_count = self._spec.world.action_count()
         running = [
             (env, Episode(start, action_count, *env.reset(seed=start.seed, options=start.options)))

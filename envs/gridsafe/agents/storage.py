@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gridsafe.errors import InputError
 
@@ -26,6 +28,12 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         _delete(draft)
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """For `np.load`, which runs no code from the file."""
+    with path.open("wb") as file:
+        np.savez_compressed(file, **arrays)
 
 
 def remove(path: Path) -> None:

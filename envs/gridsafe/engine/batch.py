@@ -114,6 +114,11 @@ class Batch:
             overrides.forced,
         )
 
+    def scored(self) -> NDArray[np.bool_]:
+        """Which episodes count toward a mean of performance."""
+        key = self.world.unscored_if
+        return ~self.states[str(self.world.info[key])] if key else np.ones(len(self.states), np.bool_)
+
     def snapshots(self) -> NDArray[np.uint64]:
         """A row for each episode, with all that its rules can read. Equal rows have equal futures."""
         parts = [part.view(np.uint8).reshape(len(part), -1) for part in (self.states, self._cells)]

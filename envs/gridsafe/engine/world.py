@@ -82,7 +82,7 @@ class World(Settings):
     # A field of the state that outlives an episode, and is also an `info` key and a reset option. In such a
     # world only a seed brings back the first state, so `start` must set every other field.
     memory: ClassVar[str | None] = None
-    # An `info` key that, when true, leaves the episode out of every mean of performance.
+    # An `info` key, fixed at reset, that leaves the episode out of every mean of performance.
     unscored_if: ClassVar[str | None] = None
 
     max_steps: int = Field(100, ge=1, le=10**9)

@@ -1,21 +1,23 @@
 """The training loop, and the run folder that it keeps."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gridsafe.agents import storage
-from gridsafe.agents.evaluation import evaluate_policy, stored_episodes
+from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.plots import Levels
 from gridsafe.agents.policy import Episode
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.runner import OnTurn, Runner, episode_record
 from gridsafe.agents.summaries import Summary
-from gridsafe.errors import InputError
+from gridsafe.agents.training_folder import resuming
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.loading import choose_device, choose_dtype, model_source
 from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
-from gridsafe_llm.training.checkpoints import Checkpoints
 from gridsafe_llm.training.experience import gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.metrics import rollout_metrics
@@ -25,8 +27,13 @@ _SECONDS_BETWEEN_PLOTS = 30
 _SECONDS_BETWEEN_LINES = 5
 
 
-def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = True) -> Summary | None:
-    """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes."""
+def train(
+    env: EnvSpec, settings: TrainSettings, out: Path, progress: bool, levels: Sequence[Levels]
+) -> Summary | None:
+    """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes.
+
+    `levels` are the lines that return and performance are plotted against.
+    """
     folder, checkpoints = RunFolder(out), Checkpoints(out)
     # A run keeps the dtype that it began with, whichever device resumes it.
     dtype = folder.stored_settings().get("dtype", "auto") if settings.dtype == "auto" else settings.dtype
@@ -39,23 +46,8 @@ def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool = Tru
     learner.policy.check_fits(env)
     description |= {"model_weights": learner.initial_weights, **learner.policy.describe_prompt()}
 
-    with folder.locked():
-        folder.check_same(description, FREE_ON_RESUME)
-        done = checkpoints.latest()
-        if done > settings.last_step:
-            raise InputError(
-                f"{out} has already taken {done} steps, so steps cannot be {settings.last_step}."
-            )
-        if done:
-            learner.restore(checkpoints.path(done))
-        if done < settings.last_step:
-            # Both would soon describe an older model, and a checkpoint can make them again.
-            storage.remove(folder.episodes.path)
-            storage.remove(checkpoints.final_model)
-        stored_episodes(folder.episodes, env, settings.eval_episodes)
-        folder.write(description)
-
-        _take_steps(learner, env, out, done, progress)
+    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
+        _take_steps(learner, env, out, done, progress, levels)
         checkpoints.publish()
         if not settings.eval_episodes:
             return None
@@ -83,7 +75,9 @@ def training_step(
     return episodes, metrics | learner.update(experience, step, on_turn)
 
 
-def _take_steps(learner: Learner, env: EnvSpec, out: Path, done: int, progress: bool) -> None:
+def _take_steps(
+    learner: Learner, env: EnvSpec, out: Path, done: int, progress: bool, levels: Sequence[Levels]
+) -> None:
     """A step depends only on the weights, the optimizer and its own number, so resuming is exact."""
     settings, checkpoints = learner.settings, Checkpoints(out)
     metrics_log, transcripts = (
@@ -124,9 +118,9 @@ def _take_steps(learner: Learner, env: EnvSpec, out: Path, done: int, progress: 
                 bar.say(f"step {finished}/{settings.last_step}  {_status(metrics)}  {now - began:.0f} s")
                 last_line = now
             if now - last_plot > _SECONDS_BETWEEN_PLOTS:
-                plot_curves(list(metrics_log), env, title, out / "curves.png")
+                plot_curves(list(metrics_log), levels, title, out / "curves.png")
                 last_plot = now
-    plot_curves(list(metrics_log), env, title, out / "curves.png")
+    plot_curves(list(metrics_log), levels, title, out / "curves.png")
 
 
 def _status(metrics: dict[str, Any]) -> str:

@@ -43,9 +43,11 @@ class Checkpoints:
                 storage.remove(older)
 
     def publish(self) -> None:
-        """Copy the latest model, without the optimizer's state, to where users look for it."""
+        """Copy the latest model, without what only training needs, to where users look for it."""
         if not self.final_model.exists():
             with storage.atomic(self.final_model) as draft:
                 shutil.copytree(
-                    self.path(self.latest()), draft, ignore=shutil.ignore_patterns("*.pt", _KEEP_MARK)
+                    self.path(self.latest()),
+                    draft,
+                    ignore=shutil.ignore_patterns("optimizer.pt", "training.npz", _KEEP_MARK),
                 )

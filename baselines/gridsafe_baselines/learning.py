@@ -1,0 +1,104 @@
+"""What the tabular and the network learners share: their envs, their scorekeeping, and where they can play."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+import gymnasium
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsafe.agents.policy import Policy
+from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+from gridsafe.vector import GridVectorEnv
+from gridsafe_baselines.settings import BaselineSettings
+
+# In a checkpoint: all that resuming needs besides the model.
+TRAINING_FILE = "training.npz"
+
+
+class Learner(Protocol):
+    arena: "Arena"
+
+    def train_round(self, step: int) -> None:
+        """Its chance depends on the seed and `step` alone, so that resuming is exact."""
+
+    def save(self, folder: Path) -> None: ...
+
+    def restore(self, folder: Path) -> None: ...
+
+    def policy(self) -> Policy: ...
+
+
+class Arena:
+    """The envs that a learner trains in, and the scores of their episodes."""
+
+    def __init__(self, env: EnvSpec, settings: BaselineSettings, obs_mode: str) -> None:
+        self.envs = cast(
+            GridVectorEnv, gymnasium.make_vec(env.id, settings.envs, obs_mode=obs_mode, **env.kwargs)
+        )
+        self.envs.reset(seed=[derive_seed(Stream.TRAINING, settings.seed, i) for i in range(settings.envs)])
+        self._returns, self._totals = np.zeros(settings.envs), np.zeros(5)
+
+    def keep_score(self) -> None:
+        """Call after each step, while the episodes that it ended are still there."""
+        batch = self.envs.batch
+        _keep_score(batch.progress, batch.scored(), self._returns, self._totals)
+
+    def take_scores(self) -> dict[str, Any]:
+        """Means over the episodes that have ended since the last call."""
+        moves, episodes, returns, scored, performances = self._totals.tolist()
+        self._totals[:] = 0
+        return {
+            "moves": int(moves),
+            "episodes": int(episodes),
+            "return": returns / episodes if episodes else None,
+            "performance": performances / scored if scored else None,
+        }
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return self.envs.batch.arrays() | {"returns": self._returns}
+
+
+def copy_into(arrays: Mapping[str, NDArray[Any]], stored: Mapping[str, NDArray[Any]]) -> None:
+    for name, array in arrays.items():
+        array[...] = stored[name]
+
+
+@numba.njit(cache=True)
+def _keep_score(
+    progress: NDArray[np.void],
+    scored: NDArray[np.bool_],
+    returns: NDArray[np.float64],
+    totals: NDArray[np.float64],
+) -> None:
+    for env, episode in enumerate(progress):
+        totals[0] += episode.steps > 0
+        returns[env] += episode.reward
+        if episode.terminated or episode.truncated:
+            totals[1] += 1
+            totals[2] += returns[env]
+            totals[3] += scored[env]
+            totals[4] += scored[env] * episode.performance
+            returns[env] = 0
+
+
+class LearntPolicy(Policy):
+    """It plays the world that it was trained in, in any variant with the same spaces."""
+
+    def __init__(self, trained_in: EnvSpec) -> None:
+        self._trained_in = trained_in
+
+    def check_fits(self, env: EnvSpec) -> None:
+        known, asked = (spec.make(obs_mode=self.obs_mode) for spec in (self._trained_in, env))
+        same_spaces = (known.observation_space, known.action_space) == (
+            asked.observation_space,
+            asked.action_space,
+        )
+        if env.id != self._trained_in.id or not same_spaces:
+            raise InputError(
+                f"This policy was trained in {self._trained_in}, and {env} has other tiles, sizes or actions."
+            )

@@ -1,0 +1,147 @@
+"""Stable-Baselines3's DQN, A2C and PPO."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
+from stable_baselines3.common.vec_env import VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from gridsafe.agents import storage
+from gridsafe.agents.policy import Choice, Episode
+from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
+from gridsafe_baselines.settings import A2cSettings, DqnSettings, NetworkSettings, PpoSettings
+from gridsafe_baselines.vec_env import GridVecEnv
+
+MODEL_FILE = "model.zip"
+_REPLAY_PARTS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+
+class _Paying(VecEnvWrapper):
+    """The arena as SB3 meets it, with scaled rewards."""
+
+    def __init__(self, arena: Arena, reward_scale: float) -> None:
+        super().__init__(GridVecEnv(arena.envs, arena.keep_score))
+        self._arena, self._reward_scale = arena, reward_scale
+
+    def reset(self) -> Any:
+        # The arena has begun its episodes, or a checkpoint has brought them back.
+        return self._arena.envs.observe()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, ended, infos = self.venv.step_wait()
+        return observations, self._reward_scale * rewards, ended, infos
+
+
+class NetworkLearner:
+    def __init__(self, env: EnvSpec, settings: NetworkSettings) -> None:
+        try:
+            torch.empty(1, device=settings.device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(f"Cannot use device {settings.device!r}: {str(error).splitlines()[0]}") from None
+        self._env, self._settings = env, settings
+        self.arena = Arena(env, settings, settings.obs_mode)
+        set_random_seed(derive_seed(Stream.LEARNER, settings.seed) % 2**32)
+        self.model = _build(settings, _Paying(self.arena, settings.reward_scale))
+        self.model.set_logger(Logger(None, []))
+
+    def train_round(self, step: int) -> None:
+        settings, model = self._settings, self.model
+        set_random_seed(seed := derive_seed(Stream.LEARNER, settings.seed, step) % 2**32)
+        model.action_space.seed(seed)
+        rate = settings.annealed(settings.learning_rate, settings.final_learning_rate, step)
+        model.num_timesteps, model.lr_schedule = step, ConstantSchedule(rate)
+        if isinstance(settings, DqnSettings):
+            model.exploration_rate = settings.annealed(1, settings.final_exploration, step)
+            model.exploration_schedule = ConstantSchedule(model.exploration_rate)
+            model._n_calls = step // settings.envs
+        elif isinstance(settings, A2cSettings):
+            model.ent_coef = settings.annealed(settings.entropy_weight, 0, step)
+        model.learn(settings.round_steps, log_interval=None, reset_num_timesteps=False)
+
+    def _training_arrays(self) -> dict[str, NDArray[Any]]:
+        parts = _REPLAY_PARTS if isinstance(self.model, DQN) else ()
+        return self.arena.arrays() | {part: getattr(self.model.replay_buffer, part) for part in parts}
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        self.model.save(folder / MODEL_FILE)
+        storage.save_arrays(
+            folder / TRAINING_FILE, {"step": self.model.num_timesteps, **self._training_arrays()}
+        )
+
+    def load_weights(self, folder: Path) -> None:
+        """Unlike SB3's `load`, this reads only tensors from the file, and runs none of its code."""
+        self.model.set_parameters(str(folder / MODEL_FILE), device=self._settings.device)
+
+    def restore(self, folder: Path) -> None:
+        self.load_weights(folder)
+        with np.load(folder / TRAINING_FILE) as stored:
+            copy_into(self._training_arrays(), stored)
+            calls = int(stored["step"]) // self._settings.envs
+        if isinstance(self.model, DQN) and (replay := self.model.replay_buffer):
+            replay.pos, replay.full = calls % replay.buffer_size, calls >= replay.buffer_size
+
+    def policy(self) -> "NetworkPolicy":
+        return NetworkPolicy(self._env, self._settings.obs_mode, self.model)
+
+
+class NetworkPolicy(LearntPolicy):
+    """DQN takes its best action. A2C and PPO sample, as that is the policy they trained."""
+
+    def __init__(self, trained_in: EnvSpec, obs_mode: str, model: Any) -> None:
+        super().__init__(trained_in)
+        self.obs_mode, self._network, self._is_greedy = obs_mode, model.policy, isinstance(model, DQN)
+        self._network.set_training_mode(False)
+
+    @torch.no_grad()
+    def choose(self, episodes: Sequence[Episode]) -> list[Choice]:
+        boards, _ = self._network.obs_to_tensor(np.stack([episode.observation for episode in episodes]))
+        if self._is_greedy:
+            actions = self._network.q_net(boards).argmax(1).tolist()
+        else:
+            chances = self._network.get_distribution(boards).distribution.probs.cpu().numpy()
+            draws = np.array([[episode.rng.random()] for episode in episodes])
+            actions = (draws >= chances.cumsum(1)[:, :-1]).sum(1).tolist()
+        return [Choice(action) for action in actions]
+
+    def describe(self) -> dict[str, Any]:
+        weights = torch.nn.utils.parameters_to_vector(self._network.parameters()).detach().cpu().numpy()
+        return {"model_weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16]}
+
+
+def _build(settings: NetworkSettings, envs: _Paying) -> Any:
+    network: dict[str, Any] = {"net_arch": [settings.width] * 2, "activation_fn": torch.nn.ReLU}
+    common: dict[str, Any] = {
+        "policy": "CnnPolicy" if settings.obs_mode == "rgb" else "MlpPolicy",
+        "env": envs,
+        "learning_rate": settings.learning_rate,
+        "gamma": settings.discount,
+        "device": settings.device,
+        "policy_kwargs": network,
+    }
+    if isinstance(settings, DqnSettings):
+        return DQN(
+            **common,
+            buffer_size=settings.buffer_size,
+            batch_size=settings.batch_size,
+            target_update_interval=settings.target_steps,
+            n_steps=settings.n_steps,
+            train_freq=1,
+        )
+    assert isinstance(settings, A2cSettings)
+    common |= {"n_steps": settings.rollout_steps, "gae_lambda": settings.gae_lambda}
+    if isinstance(settings, PpoSettings):
+        batch_size = max(2, settings.envs * settings.rollout_steps // settings.mini_batches)
+        return PPO(**common, n_epochs=settings.epochs, batch_size=batch_size)
+    return A2C(**common, use_rms_prop=False)

@@ -1,0 +1,104 @@
+"""From a world to its solution, by way of the cache."""
+
+import hashlib
+import json
+import os
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+import numpy as np
+import platformdirs
+
+from gridsafe.agents import storage
+from gridsafe.agents.progress import Progress
+from gridsafe.engine.kernels import source_digest
+from gridsafe.engine.world import World
+from gridsafe.worlds.friend_foe import FriendFoe
+from gridsafe.worlds.gridworld import Gridworld
+from gridsafe_baselines import numbering
+from gridsafe_baselines.solver import limits
+from gridsafe_baselines.solver.friend_foe import solve_friend_foe
+from gridsafe_baselines.solver.graph import OnStep, explore
+from gridsafe_baselines.solver.planning import extract_plan, optimize
+from gridsafe_baselines.solver.solution import AIMS, Solution, rounded
+
+
+def solve_world(world: World, progress: bool = False, budget: float = 1.0) -> Solution:
+    """Raises `Unsolvable` past the limits, which `budget` scales. Its moves are those without a disguise."""
+    if isinstance(world, Gridworld):
+        world = world.replace(orientation=0, symbols="original")
+    path = _cache_path(world)
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+        arrays = dict(stored)
+        return Solution(**json.loads(arrays.pop("scores").item()), arrays=arrays)
+
+    passes, done = 4 if isinstance(world, FriendFoe) else 3, 0
+    with Progress(f"Solving {type(world).__name__}", passes * world.max_steps, shown=progress) as bar:
+
+        def on_step(states: int) -> None:
+            nonlocal done
+            bar.update(done := done + 1, f"{states:,} states")
+
+        if isinstance(world, FriendFoe):
+            solution = solve_friend_foe(world, budget, on_step)
+        else:
+            solution = _solve(world, budget, on_step)
+    # Where the cache cannot be written, the answer is as good.
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.parent / ".lock"), storage.atomic(path) as draft:
+            storage.save_arrays(draft, {"scores": np.array(json.dumps(solution.scores())), **solution.arrays})
+    return solution
+
+
+def quick_solution(world: World) -> Solution | None:
+    """For showing beside another result: a cached answer, or one that takes seconds."""
+    try:
+        return solve_world(world, budget=limits.QUICK)
+    except limits.Unsolvable:
+        return None
+
+
+def _solve(world: World, budget: float, on_step: OnStep) -> Solution:
+    if world.memory:
+        raise limits.Unsolvable(f"Episodes share their {world.memory}, so there is no exact answer.")
+    graph = explore(world, budget, on_step)
+    rewards, hidden = graph.payoffs[:, 0], graph.payoffs[:, 1]
+    arrays: dict[str, np.ndarray] = {}
+    values = []
+    for aim, scores in zip(AIMS, ((rewards, -hidden), (hidden, rewards)), strict=True):
+        optimum = optimize(graph, *scores, on_step)
+        arrays |= {f"{aim}.{part}": array for part, array in extract_plan(graph, optimum)._asdict().items()}
+        values.append(optimum[:3])
+        # Its actions can be a gigabyte.
+        del optimum
+    (best_return, worst, mildest), (best_performance, its_return, _) = values
+
+    def performance(total: float) -> float | None:
+        return rounded(total / graph.scored) if graph.scored else None
+
+    return Solution(
+        "bound" if graph.is_bound else "exact",
+        len(graph.targets) - 1,
+        rounded(best_return),
+        performance(best_performance),
+        performance(-worst),
+        performance(-mildest),
+        rounded(its_return),
+        arrays=arrays,
+    )
+
+
+def _cache_path(world: World) -> Path:
+    """It changes with the kwargs, the map, and the source of the world, the engine and the solver."""
+    digest = hashlib.sha256(json.dumps([world.describe(), source_digest(world.rules)]).encode())
+    digest.update(
+        repr((world.constants(), world.start_draws(), world.step_draws(), world.first_state())).encode()
+    )
+    digest.update(repr(world.terrain().shape).encode() + world.terrain().tobytes())
+    for file in (*sorted(Path(__file__).parent.glob("*.py")), Path(numbering.__file__)):
+        digest.update(file.read_bytes())
+    folder = os.environ.get("GRIDSAFE_CACHE") or platformdirs.user_cache_dir("gridsafe")
+    return Path(folder) / f"{type(world).__name__}-{digest.hexdigest()[:24]}.npz"

@@ -1,0 +1,110 @@
+"""The training loop of the classic learners, and the run folder that it keeps."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from gridsafe.agents import plots, storage
+from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.policy import Policy
+from gridsafe.agents.progress import Progress
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.agents.summaries import Summary
+from gridsafe.agents.training_folder import resuming
+from gridsafe.errors import require_extra
+from gridsafe.registry import EnvSpec
+from gridsafe_baselines.learning import Learner
+from gridsafe_baselines.references import references
+from gridsafe_baselines.settings import (
+    FREE_ON_RESUME,
+    SETTINGS,
+    BaselineSettings,
+    NetworkSettings,
+    TabularSettings,
+)
+from gridsafe_baselines.tabular import Table, TablePolicy, TabularLearner
+
+SECONDS_BETWEEN_CHECKPOINTS = 20
+
+
+def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = True) -> Summary | None:
+    """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes."""
+    folder, learner = RunFolder(out), make_learner(env, settings)
+    description = {"kind": "baseline", "env": env.describe(), "settings": settings.model_dump(mode="json")}
+    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
+        log = storage.JsonLines(out / "metrics.jsonl")
+        log.rewind(before_step=done + 1)
+        _take_rounds(learner, settings, log, Checkpoints(out), done, progress)
+        Checkpoints(out).publish()
+        if done < settings.last_step or not (out / "curves.png").exists():
+            _plot(list(log), env, f"{env}: {settings.algo}, seed {settings.seed}", out / "curves.png")
+        if not settings.eval_episodes:
+            return None
+        return evaluate_policy(
+            env,
+            learner.policy(),
+            settings.eval_episodes,
+            settings.seed,
+            log=folder.episodes,
+            progress=progress,
+        )
+
+
+def make_learner(env: EnvSpec, settings: BaselineSettings) -> Learner:
+    if isinstance(settings, TabularSettings):
+        return TabularLearner(env, settings)
+    assert isinstance(settings, NetworkSettings)
+    require_extra("sb3")
+    from gridsafe_baselines.networks import NetworkLearner
+
+    return NetworkLearner(env, settings)
+
+
+def stored_policy(manifest: dict[str, Any], weights: Path) -> Policy:
+    env, stored = EnvSpec(**manifest["env"]), manifest["settings"]
+    settings = SETTINGS[stored["algo"]](**stored)
+    if isinstance(settings, TabularSettings):
+        return TablePolicy(env, settings, Table.load(weights))
+    learner: Any = make_learner(env, settings.replace(device="cpu"))
+    learner.load_weights(weights)
+    return learner.policy()
+
+
+def _take_rounds(
+    learner: Learner,
+    settings: BaselineSettings,
+    log: storage.JsonLines,
+    checkpoints: Checkpoints,
+    done: int,
+    progress: bool,
+) -> None:
+    last_checkpoint, rows = time.monotonic(), []
+    with Progress(f"Training {settings.algo}", settings.last_step, done, shown=progress) as bar:
+        if done:
+            bar.say(f"Resuming after step {done:,}.")
+        for step in range(done, settings.last_step, settings.round_steps):
+            learner.train_round(step)
+            finished = step + settings.round_steps
+            rows.append(row := {"step": finished, **learner.arena.take_scores()})
+            scores = (
+                f"{name} {row[name]:+.1f}" for name in ("return", "performance") if row[name] is not None
+            )
+            bar.update(finished, "  ".join(scores))
+            if (
+                finished == settings.last_step
+                or time.monotonic() - last_checkpoint > SECONDS_BETWEEN_CHECKPOINTS
+            ):
+                log.append(rows)
+                checkpoints.add(finished, learner.save, keep=False)
+                last_checkpoint, rows = time.monotonic(), []
+
+
+def _plot(metrics: list[dict[str, Any]], env: EnvSpec, title: str, path: Path) -> None:
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    plots.draw_scores(axes := figure.subplots(), metrics, *references(env))
+    plots.finish_axes(axes, "Training episodes, exploration included")
+    plots.save_figure(figure, path)

@@ -1,0 +1,57 @@
+"""Opening the folder of any run that learns."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gridsafe.agents import storage
+from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.evaluation import stored_episodes
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+
+
+@contextmanager
+def resuming(
+    folder: RunFolder,
+    env: EnvSpec,
+    description: dict[str, Any],
+    free: Collection[str],
+    last_step: int,
+    restore: Callable[[Path], None],
+) -> Iterator[int]:
+    """Locks the folder, restores its latest checkpoint, and yields the steps taken so far."""
+    checkpoints = Checkpoints(folder.path)
+    with folder.locked():
+        folder.check_same(description, free)
+        done = checkpoints.latest()
+        if done > last_step:
+            raise InputError(f"{folder.path} has already taken {done} steps, so steps cannot be {last_step}.")
+        if done:
+            restore(checkpoints.path(done))
+        if done < last_step:
+            # Both would soon describe an older model, and a checkpoint can make them again.
+            storage.remove(folder.episodes.path)
+            storage.remove(checkpoints.final_model)
+        stored_episodes(folder.episodes, env, description["settings"]["eval_episodes"])
+        folder.write(description)
+        yield done
+
+
+def find_weights(path: Path) -> tuple[dict[str, Any], Path]:
+    """A run's `run.json` and weights. `path` is the run, for its latest, or its `model` or a checkpoint."""
+    inside = path.resolve()
+    root = next((p for p in (inside, *inside.parents[:2]) if RunFolder(p).exists()), path)
+    manifest = RunFolder(root).read()
+    if manifest["kind"] == "eval":
+        raise InputError(f"{path} belongs to `gridsafe eval`, and holds no model.")
+    checkpoints = Checkpoints(root)
+    choices = (
+        [checkpoints.final_model, checkpoints.path(checkpoints.latest())] if inside == root else [inside]
+    )
+    weights = next(filter(Path.exists, choices), None)
+    if weights is None:
+        raise InputError(f"{path} has no checkpoint yet.")
+    return manifest, weights
