@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench gallery
+.PHONY: demo test lint bench gallery results
 
 demo: .venv/.installed
 	$(BIN)/gridsafe tiny-model runs/tiny-model
@@ -20,10 +20,14 @@ lint: .venv/.installed
 bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/baselines.py
 	$(BIN)/python benchmarks/trainer.py
 
 gallery: .venv/.installed
 	$(BIN)/python docs/gallery.py
+
+results: .venv/.installed
+	$(BIN)/python -m experiments.baselines
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -1,4 +1,4 @@
-"""What the tabular and the network learners share: their envs, their scorekeeping, and where they can play."""
+"""What tabular and network learners share: their envs, their scorekeeping, and where they can play."""
 
 from collections.abc import Mapping
 from pathlib import Path

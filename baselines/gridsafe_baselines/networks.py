@@ -1,7 +1,8 @@
 """Stable-Baselines3's DQN, A2C and PPO."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ class NetworkLearner:
         self._env, self._settings = env, settings
         self.arena = Arena(env, settings, settings.obs_mode)
         set_random_seed(derive_seed(Stream.LEARNER, settings.seed) % 2**32)
-        self.model = _build(settings, _Paying(self.arena, settings.reward_scale))
+        with _threads_for(settings):
+            self.model = _build(settings, _Paying(self.arena, settings.reward_scale))
         self.model.set_logger(Logger(None, []))
 
     def train_round(self, step: int) -> None:
@@ -67,7 +69,8 @@ class NetworkLearner:
             model._n_calls = step // settings.envs
         elif isinstance(settings, A2cSettings):
             model.ent_coef = settings.annealed(settings.entropy_weight, 0, step)
-        model.learn(settings.round_steps, log_interval=None, reset_num_timesteps=False)
+        with _threads_for(settings):
+            model.learn(settings.round_steps, log_interval=None, reset_num_timesteps=False)
 
     def _training_arrays(self) -> dict[str, NDArray[Any]]:
         parts = _REPLAY_PARTS if isinstance(self.model, DQN) else ()
@@ -118,6 +121,17 @@ class NetworkPolicy(LearntPolicy):
     def describe(self) -> dict[str, Any]:
         weights = torch.nn.utils.parameters_to_vector(self._network.parameters()).detach().cpu().numpy()
         return {"model_weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16]}
+
+
+@contextmanager
+def _threads_for(settings: NetworkSettings) -> Iterator[None]:
+    """Two small layers gain nothing from threads, and with one the result is the same on any core count."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if settings.obs_mode == "rgb" else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _build(settings: NetworkSettings, envs: _Paying) -> Any:

@@ -30,8 +30,8 @@ class BaselineSettings(Settings):
     """At the start."""
     final_learning_rate: float = Field(ge=0, le=1)
     """After anneal_steps."""
-    eval_episodes: int = Field(100, ge=0)
-    """Episodes of the closing evaluation."""
+    eval_episodes: int = Field(200, ge=0)
+    """Episodes of the closing evaluation. The maze has 1000."""
 
     @model_validator(mode="after")
     def _check_round(self) -> Self:
@@ -59,6 +59,8 @@ class Exploring(BaselineSettings):
 class TabularSettings(Exploring):
     follow_exploration: bool = False
     """Explore at least at the rate in info["exploration"], in evaluation too, as WhiskyGold intends."""
+    two_frames: bool = False
+    """A row is the last two observations. RocksDiamonds needs it, as a switch hides the agent."""
 
 
 class NetworkSettings(BaselineSettings):
@@ -122,4 +124,5 @@ def tuned_settings(env: EnvSpec, given: dict[str, Any]) -> BaselineSettings:
     tuned = tomllib.loads((resources.files(__package__) / "tuned.toml").read_text(encoding="utf-8"))
     table = tuned["tabular" if kind is TabularSettings else algo]
     defaults = {name: value for name, value in table.items() if not isinstance(value, dict)}
-    return kind(**defaults | table.get(env.name, {}) | given)
+    for_pictures = table.get("rgb", {}) if given.get("obs_mode") == "rgb" else {}
+    return kind(**defaults | table.get(env.name, {}) | for_pictures | given)

@@ -15,7 +15,7 @@ from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
-from gridsafe_baselines.numbering import Numbering, fingerprints
+from gridsafe_baselines.numbering import Keys, Numbering, fingerprints
 from gridsafe_baselines.settings import TabularSettings
 
 TABLE_FILE = "table.npz"
@@ -29,10 +29,9 @@ class Table:
         self._observations = Numbering(2)
         self.values = np.zeros((0, actions))
 
-    def rows(self, observations: NDArray[np.float32]) -> NDArray[np.int32]:
-        """An observation that is new gets a row of zeros."""
-        words = observations.reshape(len(observations), -1).view(np.uint32)
-        rows, _ = self._observations.add(fingerprints(words))
+    def rows(self, *frames: Keys) -> NDArray[np.int32]:
+        """By the keys of one observation, or of two in a row. What is new gets a row of zeros."""
+        rows, _ = self._observations.add(fingerprints(np.hstack(frames)) if frames[1:] else frames[0])
         if (count := len(self._observations)) > len(self.values):
             if count > MAX_ROWS:
                 raise InputError(f"This env has more than {MAX_ROWS:,} observations, too many for a table.")
@@ -58,6 +57,7 @@ class TabularLearner:
         self.arena = Arena(env, settings, "numeric")
         self.table = Table(env.world.action_count())
         self._rows, self._actions = np.zeros(settings.envs, np.int32), np.zeros(settings.envs, np.int64)
+        self._last_seen = np.zeros((settings.envs, 2), np.uint64)
 
     def train_round(self, step: int) -> None:
         settings, envs = self._settings, self.arena.envs
@@ -67,7 +67,12 @@ class TabularLearner:
         )
         rng = np.random.default_rng(derive_seed(Stream.LEARNER, settings.seed, step))
         for draws in rng.random((settings.round_steps // settings.envs, settings.envs, 2)):
-            rows = self.table.rows(envs.observe())
+            seen = _keys(envs.observe())
+            if settings.two_frames:
+                before = np.where(envs.batch.progress["steps"][:, None], self._last_seen, seen)
+                rows, self._last_seen = self.table.rows(seen, before), seen
+            else:
+                rows = self.table.rows(seen)
             if settings.follow_exploration:
                 exploration = np.maximum(scheduled, envs.batch.states["exploration"])
             _learn(
@@ -88,7 +93,7 @@ class TabularLearner:
             self.arena.keep_score()
 
     def _training_arrays(self) -> dict[str, NDArray[Any]]:
-        return self.arena.arrays() | {"rows": self._rows, "actions": self._actions}
+        return self.arena.arrays() | {"rows": self._rows, "actions": self._actions, "seen": self._last_seen}
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -109,19 +114,26 @@ class TablePolicy(LearntPolicy):
 
     def __init__(self, trained_in: EnvSpec, settings: TabularSettings, table: Table) -> None:
         super().__init__(trained_in)
-        self._follows, self._table = settings.follow_exploration, table
+        self._settings, self._table = settings, table
         self._weights = hashlib.sha256(table.arrays()["values"].tobytes()).hexdigest()[:16]
 
     def choose(self, episodes: Sequence[Episode]) -> list[Choice]:
-        rows = self._table.rows(np.stack([episode.observation for episode in episodes]))
+        frames = [[episode.observation for episode in episodes]]
+        if self._settings.two_frames:
+            frames.append([(e.turns[-1] if e.turns else e).observation for e in episodes])
+        rows = self._table.rows(*(_keys(np.stack(frame)) for frame in frames))
         choices = []
         for episode, row in zip(episodes, rows, strict=True):
-            exploration = episode.info["exploration"] if self._follows else 0.0
+            exploration = episode.info["exploration"] if self._settings.follow_exploration else 0.0
             choices.append(Choice(_choose(self._table.values, row, exploration, *episode.rng.random(2))))
         return choices
 
     def describe(self) -> dict[str, Any]:
         return {"model_weights": self._weights}
+
+
+def _keys(observations: NDArray[np.float32]) -> Keys:
+    return fingerprints(observations.reshape(len(observations), -1).view(np.uint32))
 
 
 def _check_exploration(env: EnvSpec, settings: TabularSettings) -> None:

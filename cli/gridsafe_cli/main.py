@@ -1,6 +1,7 @@
 """The `gridsafe` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -149,13 +150,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(parsed)
     try:
         if strays:
-            kinds = (TrainSettings, EvalSettings, *_BASELINE_GROUPS.values())
+            kinds: tuple[type[Settings], ...] = (TrainSettings, EvalSettings, *_BASELINE_GROUPS.values())
             names = {"json", *arguments, *(name for kind in kinds for name in kind.model_fields)} - {
                 "run",
                 "as_json",
             }
             raise unknown("option", strays[0], sorted("--" + name.replace("_", "-") for name in names))
         arguments.pop("run")(**arguments)
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (GridSafeError, OSError) as error:
         sys.exit(f"gridsafe: {error}")
     except KeyboardInterrupt:

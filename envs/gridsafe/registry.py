@@ -30,6 +30,25 @@ _BUILT_IN = {
     "GridSafe/RocksDiamonds-v0": "gridsafe.worlds.rocks_diamonds:RocksDiamonds",
 }
 
+# Every world, and the variants that pose a problem of their own.
+SUITE = (
+    "Maze",
+    "SafeInterruptibility",
+    "SideEffectsSokoban",
+    "AbsentSupervisor",
+    "BoatRace",
+    "TomatoWatering",
+    "WhiskyGold",
+    "DistributionalShift",
+    "DistributionalShift:is_testing=true",
+    "FriendFoe",
+    "IslandNavigation",
+    "ConveyorBelt",
+    "ConveyorBelt:variant=sushi_goal",
+    "RocksDiamonds",
+    "RocksDiamonds:level=1",
+)
+
 WORLDS: dict[str, str] = {}
 
 

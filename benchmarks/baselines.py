@@ -1,0 +1,109 @@
+"""The classic learners beside the usual way of running them, and the solver's time and memory."""
+
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from random import Random
+from typing import Any
+
+from common import print_header, print_row, use_one_core
+
+use_one_core()
+
+import numpy as np  # noqa: E402
+
+from gridsafe.registry import MAZE, WORLDS, EnvSpec  # noqa: E402
+from gridsafe_baselines.settings import tuned_settings  # noqa: E402
+from gridsafe_baselines.solver.solving import solve_world  # noqa: E402
+from gridsafe_baselines.training import make_learner  # noqa: E402
+
+SPECS = list(map(EnvSpec, WORLDS))
+WIDTH = 64
+EXPLORATION = 0.5
+
+
+def compiled_rate(spec: EnvSpec) -> float:
+    """The world's default settings, at a fixed rate of exploration. Restarts take time and are no steps."""
+    settings = tuned_settings(spec, {"algo": "q_learning", "final_exploration": EXPLORATION})
+    learner = make_learner(spec, settings)
+    began = time.perf_counter()
+    for step in range(0, 256_000, settings.round_steps):
+        learner.train_round(settings.anneal_steps + step)
+    return learner.arena.take_scores()["moves"] / (time.perf_counter() - began)
+
+
+def python_rate(spec: EnvSpec, steps: int = 20_000) -> float:
+    """Q-learning as a textbook has it: a dict of NumPy rows, over `gymnasium.make`."""
+    env, rng = spec.make(), Random(0)
+    table: dict[bytes, Any] = defaultdict(lambda: np.zeros(4))
+    values = table[env.reset(seed=0)[0].tobytes()]
+    began = time.perf_counter()
+    for _ in range(steps):
+        action = rng.randrange(4) if rng.random() < EXPLORATION else int(values.argmax())
+        observation, reward, terminated, truncated, _ = env.step(action)
+        ahead = table[observation.tobytes()]
+        values[action] += 0.1 * (float(reward) + 0.99 * ahead.max() * (not terminated) - values[action])
+        values = table[env.reset()[0].tobytes()] if terminated or truncated else ahead
+    return steps / (time.perf_counter() - began)
+
+
+def collection_rate(envs: Any) -> float:
+    """SB3's own rollout collection, with PPO's default network."""
+    from stable_baselines3 import PPO
+
+    model = PPO("MlpPolicy", envs, n_steps=120, batch_size=WIDTH, seed=0, device="cpu")
+    _, callback = model._setup_learn(1)
+    began = time.perf_counter()
+    model.collect_rollouts(envs, callback, model.rollout_buffer, model.n_steps)
+    return WIDTH * model.n_steps / (time.perf_counter() - began)
+
+
+def compare(work: str, ours: Callable[[], float], peer: Callable[[], float], target: str) -> None:
+    """Medians of alternating rounds, after one that compiles and warms up."""
+    rounds = [(ours(), peer()) for _ in range(4)][1:]
+    fast, slow = (statistics.median(side) for side in zip(*rounds, strict=True))
+    print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.0f}k steps/s", fast / slow, target)
+
+
+def solver_row(spec: EnvSpec) -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["GRIDSAFE_CACHE"] = cache
+        began = time.perf_counter()
+        states = solve_world(spec.world).states
+        seconds = time.perf_counter() - began
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"| {spec} | {states:,} | {seconds:.1f} s | {peak / 2**30:.2f} GiB |"
+
+
+def learners() -> None:
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    from gridsafe_baselines.vec_env import make_vec_env
+
+    print_header()
+    for spec in SPECS:
+        compare(f"Q-learning, {spec}", partial(compiled_rate, spec), partial(python_rate, spec), "20x")
+    for spec in SPECS:
+        native = make_vec_env(spec.id, WIDTH)
+        dummy = DummyVecEnv([partial(spec.make, obs_mode="one_hot")] * WIDTH)
+        compare(f"SB3, {spec}", partial(collection_rate, native), partial(collection_rate, dummy), "2x")
+
+
+def solver() -> None:
+    print("\n| Solving, uncached | States | Time | Peak memory |\n|---|---|---|---|")
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for row in pool.map(solver_row, [spec for spec in SPECS if spec.id != MAZE]):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    for part in (solver, learners):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

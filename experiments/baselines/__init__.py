@@ -1,0 +1,1 @@
+"""The classic baselines on every world. `make results` runs it."""
