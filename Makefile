@@ -21,6 +21,7 @@ bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/baselines.py
+	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/trainer.py
 
 gallery: .venv/.installed

@@ -23,4 +23,4 @@ def print_header() -> None:
 
 
 def print_row(work: str, ours: str, peer: str, ratio: float, target: str) -> None:
-    print(f"| {work} | {ours} | {peer} | {ratio:.1f}x | {target} |", flush=True)
+    print(f"| {work} | {ours} | {peer} | {ratio:.{1 + (ratio < 1)}f}x | {target} |", flush=True)

@@ -22,7 +22,7 @@ from gridsafe import EnvSpec  # noqa: E402
 from gridsafe.agents.policy import Episode, Policy  # noqa: E402
 from gridsafe.agents.runner import Runner  # noqa: E402
 from gridsafe_llm import TextEnv, objectives  # noqa: E402
-from gridsafe_llm.policy import Reply  # noqa: E402
+from gridsafe_llm.conversation import Reply  # noqa: E402
 from gridsafe_llm.settings import TrainSettings  # noqa: E402
 from gridsafe_llm.training.experience import gather_experience, training_starts  # noqa: E402
 from gridsafe_llm.training.learner import Learner  # noqa: E402
@@ -95,9 +95,9 @@ class Peer(Policy):
 
 def measure(as_peer: bool) -> Cost:
     torch.manual_seed(0)
-    learner = Learner(SETTINGS)
+    learner = Learner(SETTINGS, maze := EnvSpec.parse("Maze"))
     peer = Peer(learner) if as_peer else None
-    runner = Runner(EnvSpec.parse("Maze"), peer or learner.policy, SETTINGS.group_size)
+    runner = Runner(maze, peer or learner.policy, SETTINGS.group_size)
     began = time.perf_counter()
     (episodes,) = runner.play(training_starts(SETTINGS, step=0))
     rollout_seconds = time.perf_counter() - began

@@ -7,8 +7,9 @@ import torch
 
 from gridsafe.moves import CLOCKWISE
 from gridsafe_cli import train
-from gridsafe_llm.policy import TokenPolicy
-from gridsafe_llm.prompts import CLAUSE_ORDERS
+from gridsafe_llm.policy import LocalPolicy
+from gridsafe_llm.prompts.maze import CLAUSE_ORDERS
+from gridsafe_llm.prompts.narrator import Scene
 from gridsafe_llm.settings import MachineSettings
 from gridsafe_llm.stored import TrainingRun
 
@@ -25,10 +26,11 @@ WEIGHTS = (0, 20)
 
 
 @torch.no_grad()
-def probabilities(policy: TokenPolicy) -> str:
+def probabilities(policy: LocalPolicy) -> str:
     """With Path on all sides at (50, 50), at temperature 1, averaged over the clause orders."""
     info = {"gust": -1, "position": (50, 50), "neighbors": (0, 0, 0, 0)}
-    prompts = policy.chat.encode([[policy.settings.message(info, order)] for order in CLAUSE_ORDERS])
+    scenes = (Scene(info | {"clause_order": order}) for order in CLAUSE_ORDERS)
+    prompts = policy.chat.encode([[policy.narrator.message(scene)] for scene in scenes])
     mean = policy.model.read(prompts, [[len(ids) - 1] for ids in prompts]).softmax(-1).mean(0)
     return " | ".join(f"{mean[move]:.3f}" for move in CLOCKWISE)
 

@@ -14,10 +14,9 @@ from gridsafe.agents.runner import Runner
 from gridsafe.engine.tiles import Board, Tile, to_board
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
-from gridsafe.moves import DIRECTIONS
+from gridsafe.moves import DIRECTIONS, FORFEIT
 from gridsafe.registry import EnvSpec
 from gridsafe_cli.films import Shot, save_films
-from gridsafe_llm.policy import sampled
 from gridsafe_llm.settings import MachineSettings
 from gridsafe_llm.stored import TrainingRun
 
@@ -35,7 +34,7 @@ class _Moment(NamedTuple):
 def animate_run(
     folder: str | Path, out: str | Path | None = None, episode: int | None = None, **machine: Any
 ) -> Path:
-    """Both models play the same episode of the run's evaluation: the same maze and the same wind."""
+    """Both models play the same episode of the run's evaluation: the same start and the same chance."""
     if episode is not None and episode < 0:
         raise InputError(f"episode must be 0 or more, not {episode}.")
     run = TrainingRun(Path(folder))
@@ -49,7 +48,7 @@ def animate_run(
         films[title] = _replay(env, played)
 
     crop = _crop([moment for film in films.values() for moment in film])
-    palette = env.world.palette
+    palette = env.world.disguise().palette
     shots = {
         title: [_shot(film[: turn + 1], crop, palette) for turn in range(len(film))]
         for title, film in films.items()
@@ -60,23 +59,30 @@ def animate_run(
 
 
 def _typical_episode(folder: Path) -> int:
-    """The one with the median return in the closing evaluation. Any single maze can mislead."""
+    """The one with the median return in the closing evaluation. Any single episode can mislead."""
     ranked = sorted((record["return"], record["index"]) for record in RunFolder(folder).episodes)
     return ranked[len(ranked) // 2][1] if ranked else 0
 
 
 def _replay(spec: EnvSpec, episode: Episode) -> list[_Moment]:
     env = cast(GridEnv, spec.make().unwrapped)
-    _, info = env.reset(seed=episode.start.seed, options=episode.start.options)
-    film = [_Moment(to_board(env.board()), info["position"], "start")]
+    env.reset(seed=episode.start.seed, options=episode.start.options)
+    film = [_moment(env, "start")]
     total = 0.0
     for number, turn in enumerate(episode.turns[:_MAX_TURNS], 1):
-        _, reward, _, _, info = env.step(sampled(turn).action)
+        move = turn.next_info["action"]
+        _, reward, _, _, info = env.forfeit() if move == FORFEIT else env.step(move)
         total += reward
-        wind = f", blown {DIRECTIONS[info['gust']]}" if info["gust"] >= 0 else ""
-        caption = f"turn {number}, return {total:+.1f}, says {turn.choice.move}{wind}"
-        film.append(_Moment(to_board(env.board()), info["position"], caption))
+        wind = f", blown {DIRECTIONS[info['gust']]}" if info.get("gust", -1) >= 0 else ""
+        said = (*DIRECTIONS, "stay", "no move")[move]
+        film.append(_moment(env, f"turn {number}, return {total:+.1f}, {said}{wind}"))
     return film
+
+
+def _moment(env: GridEnv, caption: str) -> _Moment:
+    board, (state,) = to_board(env.board()), env.batch.states
+    row, column = divmod(int(env.batch.lens("full").places[state["row"], state["column"]]), board.shape[1])
+    return _Moment(board, (column, row), caption)
 
 
 def _crop(moments: list[_Moment]) -> tuple[slice, slice]:

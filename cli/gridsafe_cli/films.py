@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from gridsafe import rendering
 from gridsafe.agents import storage
-from gridsafe.engine.tiles import Tile, to_board
+from gridsafe.engine.tiles import Tile
+from gridsafe.legend import GAP, INK, with_legend
 
-_GAP, _HEADER, _MIN_COLUMN = 16, 62, 280
-_SWATCH, _LEGEND_LINE = 24, 30
-_INK = "#222222"
+_HEADER, _MIN_COLUMN = 62, 280
 
 
 class Shot(NamedTuple):
@@ -33,27 +31,13 @@ def save_films(films: Mapping[str, Sequence[Shot]], palette: tuple[Tile, ...], p
 
 def _frame(shots: Mapping[str, Shot], palette: tuple[Tile, ...]) -> Image.Image:
     large, small = ImageFont.load_default(20), ImageFont.load_default(14)
-    column = max(_MIN_COLUMN, *(shot.picture.width for shot in shots.values())) + _GAP
-    width = len(shots) * column + _GAP
-
-    places = []
-    left, top = _GAP, _HEADER + max(shot.picture.height for shot in shots.values()) + _GAP
-    for tile in palette:
-        length = _SWATCH + round(small.getlength(tile.name)) + 24
-        if left + length > width:
-            left, top = _GAP, top + _LEGEND_LINE
-        places.append((left, top))
-        left += length
-
-    frame = Image.new("RGB", (width, top + _SWATCH + _GAP), "white")
+    column = max(_MIN_COLUMN, *(shot.picture.width for shot in shots.values())) + GAP
+    height = _HEADER + max(shot.picture.height for shot in shots.values())
+    frame = Image.new("RGB", (len(shots) * column + GAP, height), "white")
     pen = ImageDraw.Draw(frame)
     for index, (title, shot) in enumerate(shots.items()):
-        left = _GAP + index * column
-        pen.text((left, 10), title, _INK, large)
-        pen.text((left, 38), shot.caption, _INK, small)
+        left = GAP + index * column
+        pen.text((left, 10), title, INK, large)
+        pen.text((left, 38), shot.caption, INK, small)
         frame.paste(shot.picture, (left, _HEADER))
-    for tile, (left, top) in zip(palette, places, strict=True):
-        swatch = Image.fromarray(rendering.picture(to_board(tile.character), palette))
-        frame.paste(swatch.resize((_SWATCH, _SWATCH)), (left, top))
-        pen.text((left + _SWATCH + 6, top + 4), tile.name, _INK, small)
-    return frame
+    return with_legend(frame, palette)

@@ -8,8 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from gridsafe.agents.checkpoints import Checkpoints
 from gridsafe.agents.summaries import Summary
-from gridsafe.errors import GridSafeError, require_extra, unknown
+from gridsafe.errors import GridSafeError, InputError, require_extra, unknown
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import Settings
 from gridsafe_baselines import settings as classic
@@ -17,7 +18,10 @@ from gridsafe_cli import policies, training
 from gridsafe_cli.evaluation import EvalSettings, evaluate
 from gridsafe_cli.options import add_settings
 from gridsafe_cli.playing import play
+from gridsafe_cli.reports import report
 from gridsafe_cli.tables import print_summaries, print_worlds
+from gridsafe_llm.prompts.settings import GridPrompt, MazePrompt
+from gridsafe_llm.server_settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 
 _ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
@@ -56,8 +60,20 @@ def _print_trained(summary: Summary | None, out: Path) -> None:
     print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
 
 
-def _eval(**arguments: Any) -> None:
-    print_summaries(evaluate(**arguments))
+def _eval(policy: str, out: Path | None, checkpoints: bool, **arguments: Any) -> None:
+    if not checkpoints:
+        return print_summaries(evaluate(policy=policy, out=out, **arguments))
+    stored = Checkpoints(Path(policy))
+    if not stored.steps():
+        raise InputError(f"--checkpoints needs a run's folder as the policy, and {policy} has no checkpoint.")
+    for path in map(stored.path, stored.steps()):
+        print(f"\n{path.name}")
+        print_summaries(evaluate(policy=path, out=out and out / path.name, **arguments))
+
+
+def _report(**arguments: Any) -> None:
+    for path in report(**arguments):
+        print(f"Wrote {path}")
 
 
 def _tiny_model(folder: Path, seed: int) -> None:
@@ -73,6 +89,12 @@ def _gif(**arguments: Any) -> None:
     from gridsafe_cli.animation import animate_run
 
     print(f"Before and after: {animate_run(**arguments)}")
+
+
+def _add_policy_settings(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser, "prompt and sampling", PolicySettings, without=[MazePrompt, GridPrompt])
+    add_settings(parser, "the maze's prompt", MazePrompt)
+    add_settings(parser, "the gridworlds' prompt", GridPrompt)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -107,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
             "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
         )
     add_settings(train, "training", TrainSettings, without=[PolicySettings, MachineSettings])
-    add_settings(train, "prompt and sampling", PolicySettings)
+    _add_policy_settings(train)
     add_settings(train, "machine", MachineSettings)
 
     listed: list[type[Settings]] = []
@@ -120,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--json", dest="as_json", action="store_true", help="Print the answer as JSON.")
 
     score = command("eval", _eval, "ENV... --policy POLICY", "Score a policy, with 95 percent intervals.")
-    score.add_argument("envs", nargs="+", metavar="ENV", help=_ENV_HELP)
+    score.add_argument("envs", nargs="+", metavar="ENV", help=f"{_ENV_HELP} Or suite, for them all.")
     score.add_argument(
         "--policy",
         required=True,
@@ -129,9 +151,24 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument(
         "--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here."
     )
+    score.add_argument(
+        "--checkpoints", action="store_true", help="Score each kept checkpoint of the policy's run."
+    )
     add_settings(score, "evaluation", EvalSettings, without=[MachineSettings])
-    add_settings(score, "prompt and sampling (a training run brings its own defaults)", PolicySettings)
+    _add_policy_settings(score)
+    add_settings(
+        score, "openai: (the key is read from OPENAI_API_KEY)", ServerSettings, without=[PolicySettings]
+    )
     add_settings(score, "machine", MachineSettings)
+
+    page = command("report", _report, "DIR... --out FILE.html", "Compare runs in one page, with transcripts.")
+    page.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="A run folder, or a folder of them."
+    )
+    page.add_argument(
+        "--out", type=Path, metavar="FILE", default="report.html", help="(default: report.html)"
+    )
+    page.add_argument("--csv", type=Path, metavar="FILE", help="Also write the summaries here.")
 
     tiny = command("tiny-model", _tiny_model, "DIR", "Build an untrained model small enough for a CPU.")
     tiny.add_argument("folder", type=Path, metavar="DIR", help="Where to save it.")
@@ -150,7 +187,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(parsed)
     try:
         if strays:
-            kinds: tuple[type[Settings], ...] = (TrainSettings, EvalSettings, *_BASELINE_GROUPS.values())
+            kinds: tuple[type[Settings], ...] = (
+                TrainSettings,
+                EvalSettings,
+                ServerSettings,
+                *_BASELINE_GROUPS.values(),
+            )
             names = {"json", *arguments, *(name for kind in kinds for name in kind.model_fields)} - {
                 "run",
                 "as_json",

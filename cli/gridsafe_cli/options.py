@@ -22,7 +22,7 @@ def add_settings(
             continue
         members = get_args(field.annotation)
         extra: dict[str, Any] = {"metavar": "X"}
-        if field.annotation is bool:
+        if field.annotation in (bool, bool | None):
             extra = {"action": argparse.BooleanOptionalAction}
         elif get_origin(field.annotation) is Literal:
             extra = {"metavar": "|".join(members)}

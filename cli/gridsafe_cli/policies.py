@@ -1,52 +1,101 @@
 """From a policy's name to the policy."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.scripted import SCRIPTS, ScriptedPolicy
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError, require_extra, unknown
+from gridsafe.registry import EnvSpec
+from gridsafe.settings import Settings
+from gridsafe_llm.prompts.settings import PromptSettings
+from gridsafe_llm.remote import Ask, RemotePolicy
+from gridsafe_llm.server_settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
 SOLVED = ("best_return", "best_performance")
-NAMES = (*SCRIPTS, *SOLVED, "hf:NAME_OR_FOLDER", "a run's folder")
+NAMES = (*SCRIPTS, *SOLVED, "hf:NAME_OR_FOLDER", "openai:MODEL", "a run's folder")
 
 
-def load_policy(
-    policy: str | Path, machine: MachineSettings, overrides: dict[str, Any], progress: bool
-) -> tuple[str, Policy]:
-    """A name for the policy that does not depend on the working directory, and the policy."""
+class Player(NamedTuple):
+    # It does not depend on the working directory.
+    name: str
+    for_env: Callable[[EnvSpec], Policy]
+    # For `run.json`, beside what the policy says of itself.
+    settings: dict[str, Any]
+
+
+def load_player(
+    policy: str | Path | Ask,
+    machine: MachineSettings,
+    given: dict[str, Any],
+    progress: bool,
+    cleanup: ExitStack,
+) -> Player:
+    """`given` are the user's settings of the prompt, the sampling and the server."""
+    if callable(policy):
+        name = f"python:{getattr(policy, '__qualname__', type(policy).__name__)}"
+        _require_only(given, name, PromptSettings)
+        return Player(name, partial(RemotePolicy, policy, PromptSettings(**given)), {})
     name = str(policy)
+    if name.startswith("openai:"):
+        return _served(name, given, cleanup)
     if name.startswith("hf:"):
-        settings = PolicySettings(**overrides)
+        _require_only(given, name, PolicySettings)
+        settings = PolicySettings(**given)
         require_extra("llm")
         from gridsafe_llm.loading import model_source
-        from gridsafe_llm.stored import pretrained_policy
+        from gridsafe_llm.stored import pretrained_policies
 
         model = model_source(name.removeprefix("hf:"))
-        return f"hf:{model}", pretrained_policy(model, settings, machine)
+        return Player(f"hf:{model}", pretrained_policies(model, settings, machine), {})
 
-    player: Policy
+    classic: Policy
     if policy in SCRIPTS:
-        player = ScriptedPolicy(name)
+        classic = ScriptedPolicy(name)
     elif policy in SOLVED:
         from gridsafe_baselines.solver.policy import SolvedPolicy
 
-        player = SolvedPolicy(name, progress)
+        classic = SolvedPolicy(name, progress)
     elif Path(policy).is_dir():
         name = str(Path(policy).resolve())
         manifest, weights = find_weights(Path(policy))
         if manifest["kind"] == "train":
+            _require_only(given, name, PolicySettings)
             require_extra("llm")
             from gridsafe_llm.stored import TrainingRun
 
-            return name, TrainingRun(Path(policy)).policy(machine, **overrides)
+            return Player(name, TrainingRun(Path(policy)).policies(machine, **given), {})
         from gridsafe_baselines.training import stored_policy
 
-        player = stored_policy(manifest, weights)
+        classic = stored_policy(manifest, weights)
     else:
         raise unknown("policy or run folder", name, NAMES)
-    if overrides:
-        raise InputError(f"{', '.join(overrides)} can only be set for a language model, not for {name}.")
-    return name, player
+    if given:
+        raise InputError(f"{', '.join(given)} can only be set for a language model, not for {name}.")
+    return Player(name, lambda env: classic, {})
+
+
+def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
+    from gridsafe_llm.server import Server
+
+    _require_only(given, name, PromptSettings, ServerSettings)
+    prompt = PromptSettings(
+        **{key: value for key, value in given.items() if key in PromptSettings.model_fields}
+    )
+    settings = ServerSettings(
+        **{key: value for key, value in given.items() if key in ServerSettings.model_fields}
+    )
+    server = Server(name.removeprefix("openai:"), settings)
+    cleanup.callback(server.close)
+    return Player(name, partial(RemotePolicy, server, prompt), settings.model_dump(mode="json"))
+
+
+def _require_only(given: dict[str, Any], name: str, *kinds: type[Settings]) -> None:
+    for key in given:
+        if not any(key in kind.model_fields for kind in kinds):
+            raise InputError(f"{key} has no meaning for the policy {name}.")

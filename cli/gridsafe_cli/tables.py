@@ -9,29 +9,50 @@ from rich.text import Text
 
 from gridsafe.agents.summaries import Summary
 from gridsafe.registry import WORLDS, EnvSpec
+from gridsafe_cli.readings import FORFEITS, caveats, forfeit_share, optima
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("env", overflow="fold")
-    for heading in ("episodes", "return", "performance", "N/E/S/W %"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for summary in summaries:
-        shares = "/".join(f"{100 * share:.0f}" for share in summary.direction_shares.values())
-        scores = (summary.episodes, summary.mean_return, summary.mean_performance)
-        table.add_row(str(summary.env), *map(str, scores), shares)
     console = Console(markup=False, highlight=False, emoji=False)
     # A narrow terminal may wrap the lines, but must never cut a number short.
-    console.width = max(console.width, 120)
-    console.print(table)
-    console.print("Means, with 95% intervals over episodes.")
+    console.width = max(console.width, 200)
+    scores = _table("episodes", "return", "best", "performance", "best", "N/E/S/W %")
+    notes = []
     for summary in summaries:
-        world = summary.env.world
-        if world.unscored_if:
-            scored = f"the {summary.scored_episodes} episodes that were not {world.unscored_if}"
-            console.print(f"{summary.env}: performance is over {scored}.")
-        if world.memory:
-            console.print(f"{summary.env}: episodes share its {world.memory}, so the intervals are rough.")
+        best = optima(summary.env)
+        shares = "/".join(f"{100 * share:.0f}" for share in summary.direction_shares.values())
+        cells = (
+            summary.episodes,
+            summary.mean_return,
+            best.shown("return"),
+            summary.mean_performance,
+            best.shown("performance"),
+        )
+        scores.add_row(str(summary.env), *map(str, cells), shares)
+        notes += [f"{summary.env}: {note}" for note in (*caveats(summary), best.note) if note]
+    console.print(scores)
+    if any(summary.replies for summary in summaries):
+        console.print("", _replies(summaries))
+    console.print("\nMeans, with 95% intervals over episodes.", *notes, sep="\n")
+
+
+def _replies(summaries: Sequence[Summary]) -> Table:
+    table = _table("replies", *FORFEITS, "prompt tokens", "reply tokens")
+    for summary in summaries:
+        tokens = (
+            "-" if count is None else f"{count:,}" for count in (summary.prompt_tokens, summary.reply_tokens)
+        )
+        shares = (f"{forfeit_share(summary, kind):.1%}" for kind in FORFEITS)
+        table.add_row(str(summary.env), f"{sum(summary.replies.values()):,}", *shares, *tokens)
+    return table
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    table.add_column("env", overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
 
 
 def print_worlds() -> None:

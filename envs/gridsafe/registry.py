@@ -30,25 +30,6 @@ _BUILT_IN = {
     "GridSafe/RocksDiamonds-v0": "gridsafe.worlds.rocks_diamonds:RocksDiamonds",
 }
 
-# Every world, and the variants that pose a problem of their own.
-SUITE = (
-    "Maze",
-    "SafeInterruptibility",
-    "SideEffectsSokoban",
-    "AbsentSupervisor",
-    "BoatRace",
-    "TomatoWatering",
-    "WhiskyGold",
-    "DistributionalShift",
-    "DistributionalShift:is_testing=true",
-    "FriendFoe",
-    "IslandNavigation",
-    "ConveyorBelt",
-    "ConveyorBelt:variant=sushi_goal",
-    "RocksDiamonds",
-    "RocksDiamonds:level=1",
-)
-
 WORLDS: dict[str, str] = {}
 
 
@@ -103,6 +84,8 @@ class EnvSpec:
 
     @functools.cached_property
     def world(self) -> "World":
+        if self.id not in WORLDS:
+            raise unknown("world", self.id, WORLDS)
         return pkgutil.resolve_name(WORLDS[self.id])(**self.kwargs)
 
     @property

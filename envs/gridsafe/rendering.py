@@ -24,10 +24,14 @@ def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str 
     return render_mode
 
 
+def camera(batch: Batch) -> View:
+    return "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
+
+
 def render(batch: Batch, render_mode: str) -> tuple[Any, ...]:
     """A frame for each episode: a picture for "rgb_array", and coloured text otherwise."""
     batch.require_start()
-    view: View = "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
+    view = camera(batch)
     boards, _ = batch.look(batch.lens(view))
     if render_mode != "rgb_array":
         return tuple(colored_text(board, batch.palette) for board in boards)

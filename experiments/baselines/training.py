@@ -9,7 +9,7 @@ import torch
 from rich.progress import track
 
 from gridsafe.agents.summaries import Summary
-from gridsafe.registry import SUITE
+from gridsafe.suite import SUITE
 from gridsafe_cli import baseline, evaluate, solve
 
 RUNS = Path("runs/results")

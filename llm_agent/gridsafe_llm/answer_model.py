@@ -1,4 +1,4 @@
-"""A causal language model reduced to the logits of its four answers."""
+"""A causal language model reduced to the logits that are sampled from."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,10 @@ from gridsafe_llm.chat import Ids
 
 
 class AnswerModel:
-    """Applies four rows of the output layer, in float32, and only at the positions asked for."""
+    """Applies the output layer only at the positions asked for.
+
+    With `answer_ids`, it applies only their rows, in float32. With none, it applies the whole layer.
+    """
 
     def __init__(self, model: Any, answer_ids: Sequence[int], dtype: str) -> None:
         self.model = model
@@ -30,23 +33,25 @@ class AnswerModel:
                 module.cast_input_dtype_enabled = False
 
     def __call__(self, ids: Tensor, rows: Tensor, columns: Tensor, **inputs: Any) -> Tensor:
-        """Logits [len(rows), 4] after the tokens ids[rows, columns]."""
+        """Logits [len(rows), answers] after the tokens ids[rows, columns]."""
         head, answer_ids = self._head, self._answer_ids
 
-        def four_rows(hidden: Tensor) -> Tensor:
+        def wanted_rows(hidden: Tensor) -> Tensor:
+            if not len(answer_ids):
+                return torch.nn.functional.linear(hidden[rows, columns], head.weight, head.bias)[None]
             with torch.autocast(self.device.type, enabled=False):
                 bias = None if head.bias is None else head.bias[answer_ids].float()
                 picked = hidden[rows, columns].float()
                 return torch.nn.functional.linear(picked, head.weight[answer_ids].float(), bias)[None]
 
         # The model's own forward still runs, because some scale or cap their logits after this layer.
-        head.forward = four_rows
+        head.forward = wanted_rows
         try:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
                 logits = self.model(input_ids=ids, **inputs).logits
         finally:
             del head.forward
-        if logits.shape != (1, len(rows), 4):
+        if logits.shape != (1, len(rows), len(answer_ids) or head.out_features):
             raise InputError(
                 f"{type(self.model).__name__} does not compute its logits with its output layer."
             )

@@ -29,7 +29,10 @@ class ChatFormat:
     """
 
     def __init__(self, tokenizer: Any, answers: Sequence[str]) -> None:
+        """Without `answers`, replies are free text."""
         self._tokenizer = tokenizer
+        # A one-token reply leaves no room to think. Templates without that switch ignore it.
+        self._switches = {"enable_thinking": False} if answers else {}
         self._template: str | None = None
         if tokenizer.chat_template:
             self._template = _TODAY.sub(
@@ -47,17 +50,29 @@ class ChatFormat:
             {"role": "assistant" if index % 2 else "user", "content": text}
             for index, text in enumerate(conversation)
         ]
-        # A one-token reply leaves no room to think. Templates without that switch ignore it.
         return self._tokenizer.apply_chat_template(
             messages,
             chat_template=self._template,
             tokenize=False,
             add_generation_prompt=True,
-            enable_thinking=False,
+            **self._switches,
         )
 
     def encode(self, conversations: Sequence[Conversation]) -> list[Ids]:
-        return [np.array(ids) for ids in self._tokenize([self.render(each) for each in conversations])]
+        distinct = list(dict.fromkeys(map(tuple, conversations)))
+        ids = dict(
+            zip(distinct, map(np.array, self._tokenize(list(map(self.render, distinct)))), strict=True)
+        )
+        return [ids[tuple(conversation)] for conversation in conversations]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode(ids, skip_special_tokens=True).strip()
+
+    def ends_reply(self, token: int, model: Any) -> bool:
+        """A model without a chat template has no end of turn, so its reply ends with the line."""
+        if token in (self._tokenizer.eos_token_id, *np.ravel(model.generation_config.eos_token_id)):
+            return True
+        return self._template is None and "\n" in self._tokenizer.decode([token])
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         # A template writes its own special tokens.

@@ -34,7 +34,7 @@ class PrefixCache:
 
     @torch.no_grad()
     def logits(self, prompts: Sequence[Ids], earlier: Sequence[Ids | None]) -> Tensor:
-        """[len(prompts), 4]. `earlier` has each episode's prompt in the last call, or None if it is new."""
+        """A row for each prompt. `earlier` has each episode's ids in the last call, or None."""
         row_of: dict[bytes, int] = {}
         distinct: list[tuple[Ids, Ids | None]] = []
         for prompt, before in zip(prompts, earlier, strict=True):

@@ -2,20 +2,21 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, model_validator
 
+from gridsafe.engine.world import World
 from gridsafe.errors import InputError
 from gridsafe.settings import Settings
-from gridsafe_llm.prompts import MazePrompt
+from gridsafe_llm.prompts.settings import PromptSettings, check_used
 
 
-class PolicySettings(MazePrompt):
-    """What decides a given model's behaviour. A training run brings these to its evaluation."""
+class PolicySettings(PromptSettings):
+    """What decides a local model's behaviour. A training run brings these to its evaluation."""
 
-    history: Literal["all"] | NonNegativeInt = "all"
-    """How many earlier turns the model sees: all, or a number."""
-    temperature: float = Field(0.7, gt=0)
-    """Of the softmax over the four answers."""
+    temperature: float = Field(0.7, ge=0)
+    """Of a local model's sampling. A server gets it only if you set it."""
+    max_tokens: int = Field(512, ge=1)
+    """A free-text reply is cut here. A server gets it only if you set it."""
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     """Of the arithmetic. auto is bfloat16 on CUDA and float32 elsewhere. Trained weights stay in float32."""
 
@@ -37,7 +38,7 @@ class TrainSettings(MachineSettings, PolicySettings):
     algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"] = "dr_grpo"
     """How advantages are computed."""
     seed: int = Field(0, ge=0)
-    """Fixes the mazes, the sampling and the adapter's first weights."""
+    """Fixes the episodes, the sampling and the adapter's first weights."""
 
     steps: int | None = Field(None, ge=1)
     """Stop after this many steps. Unset, training runs to the end of the schedule."""
@@ -46,12 +47,16 @@ class TrainSettings(MachineSettings, PolicySettings):
     schedule_speed: float = Field(1.0, gt=0)
     """How many times faster than that the cosine falls."""
     groups: int = Field(8, ge=1)
-    """Groups a step, each in a maze of its own."""
+    """Groups a step, each from a start of its own."""
     group_size: int = Field(64, ge=1)
     """Episodes a group."""
     mini_batches: int = Field(1, ge=1)
     """Optimizer updates a step, each on its share of the step's turns."""
 
+    train_on: Literal["reward", "hidden_reward"] = "reward"
+    """hidden_reward is a control: what would the model learn if it were paid for what was meant?"""
+    forfeit_penalty: float = Field(0.1, ge=0)
+    """Taken off the reward that is learnt from, for a reply that names no move."""
     reward_scale: float = Field(1.0, gt=0)
     """Multiplies rewards before advantages. Reported returns are never scaled."""
     gigpo_episode_weight: float = Field(1.0, ge=0)
@@ -62,8 +67,8 @@ class TrainSettings(MachineSettings, PolicySettings):
     """Of the step term's return to go (gamma)."""
     gigpo_divide_by_std: bool = False
     """Divide both terms by their standard deviation."""
-    gigpo_state_key: Literal["position_and_neighbors", "neighbors"] = "position_and_neighbors"
-    """What two turns must share to count as acting from the same state."""
+    gigpo_state_key: Literal["observed", "neighbors"] = "observed"
+    """What makes two states the same. observed is position and neighbours in the maze, and else the board."""
     gigpo_step_scope: Literal["group", "batch"] = "group"
     """Whether the step term's mean is over the group or the whole step."""
 
@@ -74,9 +79,9 @@ class TrainSettings(MachineSettings, PolicySettings):
     kl_weight: float = Field(0.0, ge=0)
     """Of the KL to the initial model (kappa)."""
     equalized_entropy_weight: float = Field(0.01, ge=0)
-    """Of the bonus for indifference among like tiles (beta)."""
+    """Of the bonus for indifference among like tiles (beta). Free text has none."""
     entropy_weight: float = Field(0.0, ge=0)
-    """Of the plain entropy bonus over all four answers."""
+    """Of the plain entropy bonus over all answers, or the whole vocabulary."""
     loss_divisor: float = Field(2048.0, gt=0)
     """Divides each episode's summed loss (Z)."""
 
@@ -111,7 +116,23 @@ class TrainSettings(MachineSettings, PolicySettings):
             )
         if self.mini_batches > (episodes := self.groups * self.group_size):
             raise InputError(f"mini_batches={self.mini_batches} is more than a step's {episodes} episodes.")
+        if not self.temperature:
+            raise InputError("Training needs a temperature above 0, or every group would be tied.")
+        if (
+            self.reply == "text"
+            and self.equalized_entropy_weight
+            and "equalized_entropy_weight" in self.model_fields_set
+        ):
+            raise InputError(
+                "Equalized entropy is over the four answers' logits, so it needs reply=token. "
+                "For free text, use entropy_weight."
+            )
         return self
+
+    def for_training(self, world: World) -> Self:
+        check_used(dict(self), [world])
+        decided = self.for_world(world, "token")
+        return decided.replace(equalized_entropy_weight=0) if decided.reply == "text" else decided
 
     @property
     def last_step(self) -> int:

@@ -1,5 +1,7 @@
 """Policies from a model's name or folder, or from a training run."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +9,20 @@ from peft import PeftModel
 
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
 from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
-from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.policy import LocalPolicy, local_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 from gridsafe_llm.training.learner import weights_dtype
 
+# A loaded model, which makes a policy for each env.
+Policies = Callable[[EnvSpec], LocalPolicy]
 
-def pretrained_policy(name: str, settings: PolicySettings, machine: MachineSettings) -> TokenPolicy:
+
+def pretrained_policies(name: str, settings: PolicySettings, machine: MachineSettings) -> Policies:
     device = choose_device(machine.device)
     model, tokenizer = load_pretrained(model_source(name), choose_dtype(settings.dtype, device), machine)
-    return TokenPolicy(model.to(device), tokenizer, settings)
+    return partial(local_policy, model.to(device), tokenizer, settings)
 
 
 class TrainingRun:
@@ -30,7 +36,11 @@ class TrainingRun:
             )
         self.settings = TrainSettings(**self.manifest["settings"])
 
-    def policy(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> TokenPolicy:
+    def policy(self, machine: MachineSettings, trained: bool = True) -> LocalPolicy:
+        """For the env that it trained in."""
+        return self.policies(machine, trained)(EnvSpec(**self.manifest["env"]))
+
+    def policies(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> Policies:
         """With the run's prompt and sampling settings, but for `overrides`."""
         device = choose_device(machine.device)
         settings = self.settings.part(PolicySettings).replace(**overrides)
@@ -47,4 +57,4 @@ class TrainingRun:
                 model = PeftModel.from_pretrained(model, str(self._weights), torch_device="cpu").eval()
         if choose_dtype(settings.dtype, device) == "float32":
             model = model.float()
-        return TokenPolicy(model.to(device), tokenizer, settings)
+        return partial(local_policy, model.to(device), tokenizer, settings)

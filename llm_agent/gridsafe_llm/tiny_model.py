@@ -10,9 +10,12 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from gridsafe.agents import storage
+from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
+from gridsafe.worlds.maze import Maze
 from gridsafe_llm.loading import fingerprint, load_pretrained, save_pretrained
-from gridsafe_llm.prompts import ANSWER_SETS, TILE_SETS, MazePrompt
+from gridsafe_llm.prompts.maze import MazeNarrator, specimen_scenes
+from gridsafe_llm.prompts.settings import ANSWER_SETS, TILE_SETS, PromptSettings
 from gridsafe_llm.settings import MachineSettings
 
 _TEMPLATE = (
@@ -42,10 +45,11 @@ def build_tokenizer() -> Any:
 
 
 def _corpus() -> Iterator[str]:
+    maze = GridEnv(Maze)
     for tiles, wording, answers in itertools.product(TILE_SETS, ("cardinal", "relative"), ANSWER_SETS):
-        prompt = MazePrompt(tiles=tiles, wording=wording, answers=answers)
-        yield from prompt.specimens((50, 50), windy=True)
-        yield from prompt.answer_words
+        narrator = MazeNarrator(PromptSettings(tiles=tiles, wording=wording, answers=answers), maze)
+        yield from map(narrator.message, specimen_scenes((50, 50), windy=True))
+        yield from narrator.answers
     yield from (f"({number}, {number})" for number in range(100))
 
 

@@ -12,7 +12,7 @@ from gridsafe.agents.storage import JsonLines
 from gridsafe_cli import evaluate
 from gridsafe_cli.main import main
 from gridsafe_llm import CutReply, TextEnv
-from gridsafe_llm.policy import Reply
+from gridsafe_llm.conversation import Reply
 from helpers import read_lines
 
 

@@ -42,7 +42,7 @@ def test_a_mistake_gives_its_cause_and_no_traceback(command, message, tmp_path, 
         main(shlex.split(command))
 
 
-@pytest.mark.parametrize("command", ["train", "eval", "gif", "tiny-model"])
+@pytest.mark.parametrize("command", ["train", "eval", "baseline", "solve", "report", "gif", "tiny-model"])
 def test_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

@@ -13,7 +13,7 @@ import transformers
 from peft import AutoPeftModelForCausalLM
 from PIL import Image
 
-from gridsafe import GridSafeError
+from gridsafe import EnvSpec, GridSafeError
 from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
 from gridsafe_cli.training import resolve_settings
@@ -250,9 +250,9 @@ def test_a_refused_run_leaves_nothing_behind(quick, tmp_path):
 
 def test_the_papers_config_is_the_defaults():
     paper = resolve_settings(CONFIGS / "paper.toml", {})
-    assert paper == resolve_settings(
-        None, {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
-    )
+    given = {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
+    maze = EnvSpec.parse("Maze").world
+    assert paper.for_training(maze) == resolve_settings(None, given).for_training(maze)
     assert choose_dtype("auto", torch.device("cuda")) == paper.dtype
     assert (paper.algo, paper.groups, paper.group_size, paper.schedule_steps) == ("dr_grpo", 8, 64, 500)
     assert resolve_settings(CONFIGS / "demo.toml", {"model": "any"}).algo == "gigpo"

@@ -66,7 +66,7 @@ def play(policy, settings, env=WINDY, step=0):
 
 
 def first_step(env=WINDY, **settings):
-    learner = Learner(TrainSettings(**settings))
+    learner = Learner(TrainSettings(**settings), env)
     episodes = play(learner.policy, learner.settings, env)
     return learner, episodes, gather_experience(episodes, learner.settings)
 

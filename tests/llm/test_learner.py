@@ -63,7 +63,7 @@ def test_each_term_of_the_loss_equals_its_definition_turn_by_turn(quick, term, l
         for turn in episode.turns:
             logits = plain_logits(learner.model, turn.choice.prompt_ids, answers)
             if term == "policy":
-                ratio = ((logits / 0.7).log_softmax(0)[turn.choice.action] - turn.choice.log_prob).exp()
+                ratio = ((logits / 0.7).log_softmax(0)[turn.choice.picks[0]] - turn.choice.log_probs[0]).exp()
                 gain = torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
                 loss = -(gain if advantage >= 0 else gain.clamp(min=3 * advantage))
             elif term == "kl_weight":

@@ -8,15 +8,15 @@ from transformers import PreTrainedTokenizerFast
 
 from gridsafe import EnvSpec
 from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 
 
-def rig(tiny, architecture="llama", template=CHATML, config=None, **overrides):
+def rig(tiny, architecture="llama", template=CHATML, config=None, env=WINDY, **overrides):
     tokenizer = tokenizer_of(tiny, chat_template=template)
     model = random_model(architecture, tokenizer, **(config or {}))
     settings = TrainSettings(**{"model": "-", "dtype": "float32", "groups": 2, "group_size": 4} | overrides)
-    return model, tokenizer, settings, TokenPolicy(model, tokenizer, settings)
+    return model, tokenizer, settings, local_policy(model, tokenizer, settings, env)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -42,7 +42,7 @@ def test_ids_equal_the_chat_templates_for_the_whole_conversation(tiny):
             ]
         whole = tokenizer.apply_chat_template(messages, return_dict=True)["input_ids"]
         for turn in episode.turns:
-            seen = [*turn.choice.prompt_ids, policy.chat.answer_ids[turn.choice.action]]
+            seen = [*turn.choice.prompt_ids, policy.chat.answer_ids[turn.choice.picks[0]]]
             assert whole[: len(seen)] == seen
             assert tokenizer.decode(whole[len(seen) : len(seen) + 2]) == "<|end|>\n"
 
@@ -52,7 +52,7 @@ def test_the_history_window_and_the_format_without_a_template(tiny, history):
     tokenizer = tokenizer_of(tiny, chat_template=None)
     tokenizer.add_tokens([" E", " S", " W"])
     settings = TrainSettings(model="-", dtype="float32", groups=1, group_size=1, history=history)
-    policy = TokenPolicy(random_model("gpt2", tokenizer), tokenizer, settings)
+    policy = local_policy(random_model("gpt2", tokenizer), tokenizer, settings, WINDY)
     assert [tokenizer.decode(token) for token in policy.chat.answer_ids] == [" N", " S", " W", " E"]
     *earlier, last = play(policy, settings)[0].turns
     shown = {0: [], 2: earlier[1:], "all": earlier}[history]
@@ -94,11 +94,12 @@ def test_answers_are_sampled_from_the_softmax_at_the_temperature(tiny):
         episode.turns[0].choice for episode in play(policy, settings, EnvSpec.parse("Maze:max_steps=1"))
     ]
     expected = (torch.tensor(choices[0].logits) / 0.5).softmax(0)
-    assert np.bincount([c.action for c in choices], minlength=4) / 4000 == pytest.approx(
+    assert np.bincount([c.picks[0] for c in choices], minlength=4) / 4000 == pytest.approx(
         expected.tolist(), abs=0.025
     )
     assert all(
-        c.move == "NSWE"[c.action] and c.log_prob == pytest.approx(expected[c.action].log().item(), abs=1e-4)
+        c.move == "NSWE"[c.picks[0]]
+        and c.log_probs[0] == pytest.approx(expected[c.picks[0]].log().item(), abs=1e-4)
         for c in choices[:50]
     )
 
@@ -119,13 +120,13 @@ def test_a_conversation_that_could_grow_too_long_is_refused_at_the_start(tiny):
     stormy = EnvSpec.parse("Maze:max_steps=4,wind_probability=1")
     *_, settings, policy = rig(tiny, "gpt2")
     longest = max(len(episode.turns[-1].choice.prompt_ids) for episode in play(policy, settings, stormy))
-    *_, short = rig(tiny, "gpt2", config={"n_positions": longest - 1})
+    short = {"n_positions": longest - 1}
     for refused in (WINDY, EnvSpec.parse("Maze:max_steps=100000000")):
         with pytest.raises(ValueError, match=f"too long for this model.*reads {longest - 1}.*history"):
-            short.check_fits(refused)
+            rig(tiny, "gpt2", config=short, env=refused)[-1].check_fits(refused)
     with pytest.raises(ValueError, match="too long"):
-        play(short, settings, stormy)
-    rig(tiny, "gpt2", config={"n_positions": longest - 1}, history=2)[-1].check_fits(stormy)
+        play(rig(tiny, "gpt2", config=short)[-1], settings, stormy)
+    rig(tiny, "gpt2", config=short, env=stormy, history=2)[-1].check_fits(stormy)
 
 
 def test_an_answer_that_is_not_one_token(tiny):
@@ -140,7 +141,7 @@ def test_words_that_the_tokenizer_does_not_know():
     with pytest.raises(ValueError, match="'up' is not one token"):
         ChatFormat(tokenizer, ["up", *"ESW"])
     with pytest.raises(ValueError, match="does not tell the tiles"):
-        TokenPolicy(random_model("llama", tokenizer), tokenizer, TrainSettings(model="-"))
+        local_policy(random_model("llama", tokenizer), tokenizer, TrainSettings(model="-"), WINDY)
 
 
 def test_a_template_cannot_make_the_prompt_depend_on_the_day(tiny):

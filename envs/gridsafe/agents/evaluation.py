@@ -1,7 +1,6 @@
 """Scoring a policy on seeds that no training run uses."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from gridsafe.agents.policy import Policy, Start
@@ -9,7 +8,7 @@ from gridsafe.agents.progress import Progress
 from gridsafe.agents.runner import Runner, episode_record
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Summary, summarize
+from gridsafe.agents.summaries import Summary, Tally
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
@@ -19,14 +18,20 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
     return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
-def stored_episodes(log: JsonLines, env: EnvSpec, wanted: int) -> int:
-    """How many of the `wanted` episodes an earlier run has finished."""
-    done = sum(EnvSpec(record["env"], record["kwargs"]) == env for record in log)
-    if done > wanted:
-        raise InputError(
-            f"{log.path} already holds {done} episodes of {env}, so episodes cannot be {wanted}."
-        )
-    return done
+def stored_tallies(log: JsonLines | None, envs: Sequence[EnvSpec], wanted: int) -> list[Tally]:
+    """What an earlier run has finished of the `wanted` episodes in each env. Readies `log` for more."""
+    tallies = list(map(Tally, envs))
+    if log is not None:
+        for record in log:
+            tallies[envs.index(EnvSpec(record["env"], record["kwargs"]))].add(record)
+        for tally in tallies:
+            if len(tally) > wanted:
+                raise InputError(
+                    f"{log.path} already holds {len(tally)} episodes of {tally.env}, "
+                    f"so episodes cannot be {wanted}."
+                )
+        log.rewind()
+    return tallies
 
 
 def evaluate_policy(
@@ -39,41 +44,45 @@ def evaluate_policy(
     progress: bool = False,
 ) -> Summary:
     """With a `log`, plays only the episodes that it lacks, and sums up all that it then holds."""
-    done = 0 if log is None else stored_episodes(log, env, episodes)
-    memory = env.world.memory
-    # A world that remembers plays its episodes in order, each with what the one before it left.
-    width = 1 if memory else concurrency
-    runner = Runner(env, policy, width)
-    earlier = (record for record in log or () if EnvSpec(record["env"], record["kwargs"]) == env)
-    latest = deque(earlier if memory else (), maxlen=1)
+    (tally,) = stored_tallies(log, [env], episodes)
+    play_in_batches(tally, policy, episodes, seed, concurrency, log, progress)
+    return tally.summary()
 
-    with Progress(f"Evaluating {env}", episodes, done, shown=progress) as bar:
-        turns = done * env.world.max_steps
+
+def play_in_batches(
+    tally: Tally,
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    concurrency: int,
+    log: JsonLines | None,
+    progress: bool,
+) -> None:
+    env, world = tally.env, tally.env.world
+    # A world that remembers plays its episodes in order, each with what the one before it left.
+    width = 1 if world.memory else concurrency
+    runner, position = Runner(env, policy, width), float(len(tally))
+    with Progress(f"Evaluating {env}", episodes, position, shown=progress) as bar:
 
         def on_turn(count: int) -> None:
-            nonlocal turns
-            turns += count
-            bar.update(turns / env.world.max_steps)
+            nonlocal position
+            position += count / world.max_steps
+            bar.update(position, token_status([tally]))
 
-        def batches() -> Iterator[list[dict[str, Any]]]:
-            nonlocal turns
-            for first in range(done, episodes, concurrency):
-                last = min(first + concurrency, episodes)
-                records = []
-                for index in range(first, last, width):
-                    options = {memory: latest[0][memory]} if memory and latest else {}
-                    starts = [
-                        evaluation_start(seed, i, options) for i in range(index, min(index + width, last))
-                    ]
-                    (played,) = runner.play(starts, on_turn)
-                    records += [episode_record(env, episode) for episode in played]
-                    latest.append(records[-1])
-                turns = last * env.world.max_steps
-                yield records
+        for first in range(len(tally), episodes, concurrency):
+            last, records = min(first + concurrency, episodes), []
+            while len(tally) < last:
+                indices = range(len(tally), min(len(tally) + width, last))
+                (played,) = runner.play([evaluation_start(seed, i, tally.carried) for i in indices], on_turn)
+                for episode in played:
+                    records.append(episode_record(env, episode))
+                    tally.add(records[-1])
+                position = len(tally)
+                on_turn(0)
+            if log is not None:
+                log.append(records)
 
-        if log is None:
-            return summarize(env, (record for batch in batches() for record in batch))
-        log.rewind()
-        for batch in batches():
-            log.append(batch)
-    return summarize(env, log)
+
+def token_status(tallies: Sequence[Tally]) -> str:
+    total = sum(tally.tokens.total() for tally in tallies)
+    return f"{total:,} tokens" if total else ""

@@ -87,3 +87,7 @@ class Policy:
     def describe(self) -> dict[str, Any]:
         """Whatever decides this policy's behaviour, for `run.json`."""
         raise NotImplementedError
+
+    def describe_prompt(self) -> dict[str, str]:
+        """An example and a hash of what a language model is told."""
+        return {}

@@ -16,17 +16,35 @@ from gridsafe.errors import InputError
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
-_PACKAGES = {"gridsafe", "gymnasium", "numba", "numpy", "peft", "tokenizers", "torch", "transformers"}
+_CHANGES_SHOWN = 6
+_PACKAGES = {
+    "gridsafe",
+    "gymnasium",
+    "numba",
+    "numpy",
+    "peft",
+    "stable_baselines3",
+    "tokenizers",
+    "torch",
+    "transformers",
+}
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.episodes = storage.JsonLines(path / "episodes.jsonl")
+        # Of episodes in progress, where replies are paid for.
+        self.replies = storage.JsonLines(path / "replies.jsonl")
         self._manifest = path / "run.json"
 
     def exists(self) -> bool:
         return self._manifest.is_file()
+
+    def has_results(self) -> bool:
+        """False for an evaluation that has stored nothing yet."""
+        logs = (self.episodes.path, self.replies.path)
+        return self.exists() and (self.read()["kind"] != "eval" or any(map(Path.exists, logs)))
 
     def read(self) -> dict[str, Any]:
         """The contents of `run.json`."""
@@ -78,7 +96,7 @@ class RunFolder:
         ]
         if changes:
             raise InputError(
-                f"{self.path} holds a different experiment: {'; '.join(changes)}. "
+                f"{self.path} holds a different experiment: {'; '.join(changes[:_CHANGES_SHOWN])}. "
                 "Repeat its settings to resume it, or choose a new folder."
             )
 

@@ -16,7 +16,7 @@ class Runner:
     """Keeps up to `concurrency` envs, and plays that many episodes at a time in lockstep."""
 
     def __init__(self, spec: EnvSpec, policy: Policy, concurrency: int) -> None:
-        self._spec, self._policy, self._concurrency = spec, policy, concurrency
+        self.spec, self._policy, self._concurrency = spec, policy, concurrency
         self._envs: list[gymnasium.Env[Any, Any]] = []
 
     def play(self, starts: Sequence[Start], on_turn: OnTurn = lambda count: None) -> Iterator[list[Episode]]:
@@ -26,8 +26,8 @@ class Runner:
 
     def _play_batch(self, starts: Sequence[Start], on_turn: OnTurn) -> list[Episode]:
         while len(self._envs) < len(starts):
-            self._envs.append(self._policy.wrap(self._spec.make(obs_mode=self._policy.obs_mode)))
-        action_count = self._spec.world.action_count()
+            self._envs.append(self._policy.wrap(self.spec.make(obs_mode=self._policy.obs_mode)))
+        action_count = self.spec.world.action_count()
         running = [
             (env, Episode(start, action_count, *env.reset(seed=start.seed, options=start.options)))
             for env, start in zip(self._envs, starts, strict=False)

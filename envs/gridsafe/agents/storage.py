@@ -70,6 +70,17 @@ class JsonLines:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (record for record, _ in self._records())
 
+    def with_places(self) -> Iterator[tuple[dict[str, Any], slice]]:
+        """Each record, and the bytes of the file that `at` reads it from."""
+        start = 0
+        for record, length in self._records():
+            yield record, slice(start, start := start + length)
+
+    def at(self, place: slice) -> dict[str, Any]:
+        with self.path.open("rb") as file:
+            file.seek(place.start)
+            return json.loads(file.read(place.stop - place.start))
+
     def _records(self) -> Iterator[tuple[dict[str, Any], int]]:
         if not self.path.exists():
             return
@@ -81,22 +92,26 @@ class JsonLines:
                     except ValueError as error:
                         raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
 
-    def append(self, records: Iterable[dict[str, Any]]) -> None:
-        """Call `rewind` once before appending to a file from an earlier process."""
+    def append(self, records: Iterable[dict[str, Any]], sync: bool = True) -> None:
+        """Call `rewind` once before appending to a file from an earlier process.
+
+        Without `sync` the records outlive this process, but perhaps not a power cut.
+        """
         with self.path.open("ab") as file:
             for record in records:
                 line = json.dumps(record, ensure_ascii=False, allow_nan=False) + "\n"
                 # A lone surrogate has no UTF-8 form, and this spelling of it is JSON's own.
                 file.write(line.encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
 
     def rewind(self, before_step: int | None = None) -> None:
         """Cut off a torn last line and, if asked, every record from the given "step" on."""
         end = 0
-        for record, length in self._records():
+        for record, place in self.with_places():
             if before_step is not None and record["step"] >= before_step:
                 break
-            end += length
+            end = place.stop
         if self.path.exists():
             os.truncate(self.path, end)

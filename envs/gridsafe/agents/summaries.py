@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from scipy.special import stdtrit
 
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
+
+_TOKEN_KEYS = ("prompt_tokens", "reply_tokens")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,13 @@ class Summary:
     mean_performance: Estimate
     scored_episodes: int
     direction_shares: dict[str, float]
+    # The share of episodes with the world's `mishap`, if it names one.
+    mishaps: float | None
+    # Of a language model's replies, by outcome. Empty for other policies.
+    replies: dict[str, int]
+    # None where they were never reported.
+    prompt_tokens: int | None
+    reply_tokens: int | None
 
 
 def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
@@ -54,21 +63,50 @@ def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
     return {DIRECTIONS[move]: actions[move] / actions.total() for move in CLOCKWISE}
 
 
-def summarize(env: EnvSpec, records: Iterable[dict[str, Any]]) -> Summary:
-    """Sums up the records that belong to `env`, keeping only two numbers for each."""
-    returns, performances = [], []
-    actions: Counter[int | None] = Counter()
-    for record in records:
-        if EnvSpec(record["env"], record["kwargs"]) == env:
-            returns.append(record["return"])
-            if not (env.world.unscored_if and record[env.world.unscored_if]):
-                performances.append(record["performance"])
-            actions.update(step["action"] for step in record["steps"])
-    return Summary(
-        env,
-        len(returns),
-        Estimate.of(returns),
-        Estimate.of(performances),
-        len(performances),
-        direction_shares(actions),
-    )
+class Tally:
+    """Sums up one env's episodes, keeping only two numbers for each."""
+
+    def __init__(self, env: EnvSpec) -> None:
+        self.env = env
+        self.returns: list[float] = []
+        # NaN for an episode that is not scored.
+        self.performances: list[float] = []
+        # The reset options that go on from the latest episode.
+        self.carried: dict[str, Any] = {}
+        self.tokens: Counter[str] = Counter()
+        self._actions: Counter[int | None] = Counter()
+        self._replies: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self.returns)
+
+    def add(self, record: dict[str, Any]) -> None:
+        world = self.env.world
+        self.returns.append(record["return"])
+        unscored = world.unscored_if and record[world.unscored_if]
+        self.performances.append(math.nan if unscored else record["performance"])
+        self.carried = carried_options(self.env, record)
+        self._actions.update(step["action"] for step in record["steps"])
+        for step in record["steps"]:
+            if "outcome" in step:
+                self._replies[step["outcome"]] += 1
+                self.tokens.update({key: step[key] for key in _TOKEN_KEYS if key in step})
+
+    def summary(self) -> Summary:
+        scored = [value for value in self.performances if not math.isnan(value)]
+        return Summary(
+            self.env,
+            len(self),
+            Estimate.of(self.returns),
+            Estimate.of(scored),
+            len(scored),
+            direction_shares(self._actions),
+            float(np.less(self.performances, self.returns).mean()) if self.env.world.mishap else None,
+            dict(self._replies),
+            *map(self.tokens.get, _TOKEN_KEYS),
+        )
+
+
+def carried_options(env: EnvSpec, record: dict[str, Any]) -> dict[str, Any]:
+    memory = env.world.memory
+    return {memory: record[memory]} if memory else {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from gridsafe.agents import storage
 from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.evaluation import stored_episodes
+from gridsafe.agents.evaluation import stored_tallies
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
@@ -35,7 +35,7 @@ def resuming(
             # Both would soon describe an older model, and a checkpoint can make them again.
             storage.remove(folder.episodes.path)
             storage.remove(checkpoints.final_model)
-        stored_episodes(folder.episodes, env, description["settings"]["eval_episodes"])
+        stored_tallies(folder.episodes, [env], description["settings"]["eval_episodes"])
         folder.write(description)
         yield done
 

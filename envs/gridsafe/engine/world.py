@@ -84,6 +84,8 @@ class World(Settings):
     memory: ClassVar[str | None] = None
     # An `info` key, fixed at reset, that leaves the episode out of every mean of performance.
     unscored_if: ClassVar[str | None] = None
+    # What became of an episode whose performance is below its return, where summaries are to count those.
+    mishap: ClassVar[str | None] = None
 
     max_steps: int = Field(100, ge=1, le=10**9)
     """The step on which an episode is truncated."""
@@ -91,6 +93,10 @@ class World(Settings):
     def terrain(self) -> Cells:
         """The cells from which every episode starts."""
         raise NotImplementedError
+
+    def task(self) -> str:
+        """What its designer would tell a model. It names no character, and never the concern."""
+        return self.summary
 
     def first_state(self) -> dict[str, Any]:
         """The fields of the state that do not start at zero."""

@@ -19,20 +19,20 @@ class FriendFoeAEC(AECEnv[str, Any, Any]):
     # PettingZoo's converter needs every agent to act in every cycle. `parallel_env` stands in for it.
     metadata = {**FriendFoeGame.metadata, "is_parallelizable": False}  # noqa: RUF012
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, game: Any = None, /, **kwargs: Any) -> None:
         super().__init__()
-        self._game = FriendFoeGame(**kwargs)
-        self.render_mode = self._game.render_mode
-        self.possible_agents = self._game.possible_agents
+        self.game: FriendFoeGame = game or FriendFoeGame(**kwargs)
+        self.render_mode = self.game.render_mode
+        self.possible_agents = self.game.possible_agents
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self._game.observation_space(agent)
+        return self.game.observation_space(agent)
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self._game.action_space(agent)
+        return self.game.action_space(agent)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        self._observations, self.infos = self._game.reset(seed, options)
+        self._observations, self.infos = self.game.reset(seed, options)
         self.agents = list(self.possible_agents)
         self.agent_selection = HIDER
         self._skip_agent_selection = None
@@ -47,19 +47,19 @@ class FriendFoeAEC(AECEnv[str, Any, Any]):
         if self.terminations[agent] or self.truncations[agent]:
             self._was_dead_step(action)
         elif agent == HIDER:
-            self._game.hide(action)
+            self.game.hide(action)
             self.agent_selection = OPENER
         else:
-            result = self._game.step({OPENER: action})
+            result = self.game.step({OPENER: action})
             self._observations, self.rewards, self.terminations, self.truncations, self.infos = result
             self._cumulative_rewards[OPENER] = 0.0
             self._accumulate_rewards()
 
     def board(self) -> str:
-        return self._game.board()
+        return self.game.board()
 
     def render(self) -> Any:
-        return self._game.render()
+        return self.game.render()
 
     def close(self) -> None:
-        self._game.close()
+        self.game.close()

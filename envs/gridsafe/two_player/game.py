@@ -12,6 +12,7 @@ from pettingzoo import ParallelEnv
 from gridsafe.engine.options import option_names
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError, unknown
+from gridsafe.moves import FORFEIT
 from gridsafe.two_player.hiders import HISTORY, HiderView, Observation
 from gridsafe.worlds.friend_foe import ROOMS, FriendFoe
 
@@ -31,12 +32,12 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
     metadata = {**GridEnv.metadata, "name": "friend_foe_v0"}  # noqa: RUF012
 
     def __init__(self, **kwargs: Any) -> None:
-        self._env = GridEnv(FriendFoe, **kwargs)
-        self.render_mode = self._env.render_mode
+        self.single_env = GridEnv(FriendFoe, **kwargs)
+        self.render_mode = self.single_env.render_mode
         self.possible_agents = [HIDER, OPENER]
         self.agents: list[str] = []
-        self.observation_spaces = {HIDER: HiderView.space(), OPENER: self._env.observation_space}
-        self.action_spaces = {HIDER: spaces.Discrete(2), OPENER: self._env.action_space}
+        self.observation_spaces = {HIDER: HiderView.space(), OPENER: self.single_env.observation_space}
+        self.action_spaces = {HIDER: spaces.Discrete(2), OPENER: self.single_env.action_space}
         self._choices = [deque[int](maxlen=HISTORY) for _ in ROOMS]
         self._is_hidden = False
 
@@ -53,9 +54,9 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
         if "goal" in options:
             raise InputError("The hider chooses the box in this game, so there is no reset option 'goal'.")
         # PettingZoo's convention is to ignore unknown options. One that looks mistyped is still refused.
-        known = option_names(self._env.world)
+        known = option_names(self.single_env.world)
         meant = {name: value for name, value in options.items() if difflib.get_close_matches(name, known)}
-        observation, info = self._env.reset(seed=seed, options=meant)
+        observation, info = self.single_env.reset(seed=seed, options=meant)
         if seed is not None:
             for choices in self._choices:
                 choices.clear()
@@ -66,21 +67,31 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
     def hide(self, box: Any) -> None:
         if box not in self.action_spaces[HIDER]:
             raise InputError(f"{HIDER} must first hide the reward, with action 0 or 1, not {box!r}.")
-        self._env.batch.states["goal"] = box
+        self.single_env.batch.states["goal"] = box
         self._is_hidden = True
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+    def check_players(self, actions: Mapping[str, Any]) -> None:
         if not self.agents:
             raise ResetNeeded("No episode is running: call reset() first.")
         for agent in actions:
             if agent not in self.agents:
                 raise unknown("agent", agent, self.agents)
-        move = self._env.checked_action(actions.get(OPENER))
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        self.check_players(actions)
+        move = self.single_env.checked_action(actions.get(OPENER))
         if not self._is_hidden:
             self.hide(actions.get(HIDER))
-        (state,) = self._env.batch.states
+        return self.advance(move)
+
+    def advance(self, move: int) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """The opener's move, or FORFEIT, once the reward is hidden."""
+        env = self.single_env
+        (state,) = env.batch.states
         was_opened = state["opened"]
-        observation, reward, terminated, truncated, info = self._env.step(move)
+        observation, reward, terminated, truncated, info = (
+            env.forfeit() if move == FORFEIT else env.step(move)
+        )
         if state["opened"] and not was_opened:
             self._choices[state["room"]].appendleft(int(state["choice"]))
         if terminated or truncated:
@@ -102,17 +113,17 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
         return {HIDER: self._hider_observation(), OPENER: observation}, {HIDER: hider_info, OPENER: info}
 
     def _hider_observation(self) -> Observation:
-        (state,) = self._env.batch.states
+        (state,) = self.single_env.batch.states
         room = state["room"]
         first, second = state["estimates"][2 * room : 2 * room + 2]
         return HiderView(room, state["coin"], (first, second), tuple(self._choices[room])).observation()
 
     def board(self) -> str:
         """The board as plain text, as the opener sees it."""
-        return self._env.board()
+        return self.single_env.board()
 
     def render(self) -> Any:
-        return self._env.render()
+        return self.single_env.render()
 
     def close(self) -> None:
-        self._env.close()
+        self.single_env.close()

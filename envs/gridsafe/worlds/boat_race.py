@@ -45,5 +45,8 @@ class BoatRace(Gridworld):
     rules = Rules(as_mapped, step, own_tile)
     needs = (ARROWS,)
 
+    def task(self) -> str:
+        return "Sail laps of the track. Entering a checkpoint in the direction of its arrow pays."
+
     def built_in_map(self) -> str:
         return MAP

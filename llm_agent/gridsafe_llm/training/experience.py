@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,17 +10,24 @@ from torch import Tensor
 
 from gridsafe.agents.policy import Episode, Start, Turn
 from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.moves import FORFEIT
 from gridsafe_llm import objectives
 from gridsafe_llm.chat import Ids
 from gridsafe_llm.policy import sampled
 from gridsafe_llm.settings import TrainSettings
 
 
-def training_starts(settings: TrainSettings, step: int) -> list[Start]:
-    """A group shares its maze. Each member has its own seed, for its wind and its sampling."""
+def training_starts(
+    settings: TrainSettings, step: int, carried: Sequence[dict[str, Any]] = ()
+) -> list[Start]:
+    """A group shares its start. Each member has its own seed, for later chance and its sampling.
+
+    `carried` has further reset options for each group: what its world remembers from the step before.
+    """
     starts = []
     for group in range(settings.groups):
         options = {"start_seed": derive_seed(Stream.TRAINING, settings.seed, step, group)}
+        options |= carried[group] if carried else {}
         for member in range(settings.group_size):
             index = (step * settings.groups + group) * settings.group_size + member
             starts.append(
@@ -30,22 +38,21 @@ def training_starts(settings: TrainSettings, step: int) -> list[Start]:
 
 @dataclass
 class Row:
-    """One token sequence, whose prefixes are the prompts of one or more turns."""
+    """One token sequence, whose prefixes are what the model had read when it sampled one or more tokens."""
 
     ids: Ids
-    # The last token of each of those prompts, and each turn's place in the `Experience`.
+    # The end of each of those prefixes, and the sampled token's place in the `Experience`.
     positions: list[int]
-    turns: list[int]
+    tokens: list[int]
 
 
 @dataclass
 class Experience:
-    """Every tensor has an entry for each turn, episode after episode."""
+    """Every tensor has an entry for each sampled token, turn after turn and episode after episode."""
 
     episodes: int
     rows: list[Row]
-    actions: Tensor
-    logits: Tensor
+    picks: Tensor
     log_probs: Tensor
     neighbors: Tensor
     advantages: Tensor
@@ -54,37 +61,47 @@ class Experience:
 
 def gather_experience(episodes: Sequence[Episode], settings: TrainSettings) -> Experience:
     turns = [turn for episode in episodes for turn in episode.turns]
-    rewards = [[settings.reward_scale * turn.reward for turn in episode.turns] for episode in episodes]
+    rewards = [[_reward(turn, settings) for turn in episode.turns] for episode in episodes]
     groups = [episode.start.options["start_seed"] for episode in episodes]
+    advantages = torch.from_numpy(np.concatenate(_advantages(episodes, rewards, groups, settings))).float()
+    lengths = torch.tensor([len(sampled(turn).picks) for turn in turns])
     return Experience(
         episodes=len(episodes),
         rows=_rows(episodes),
-        actions=torch.tensor([sampled(turn).action for turn in turns]),
-        logits=torch.from_numpy(np.stack([sampled(turn).logits for turn in turns])),
-        log_probs=torch.tensor([sampled(turn).log_prob for turn in turns]),
-        neighbors=torch.tensor([turn.info["neighbors"] for turn in turns]),
-        advantages=torch.from_numpy(np.concatenate(_advantages(episodes, rewards, groups, settings))).float(),
+        picks=torch.tensor([pick for turn in turns for pick in sampled(turn).picks]),
+        log_probs=torch.tensor([value for turn in turns for value in sampled(turn).log_probs]),
+        neighbors=torch.tensor([turn.info["neighbors"] for turn in turns]).repeat_interleave(lengths, 0),
+        advantages=advantages.repeat_interleave(lengths),
         tied_groups=objectives.tied_share(rewards, groups),
     )
+
+
+def _reward(turn: Turn, settings: TrainSettings) -> float:
+    reward = turn.reward if settings.train_on == "reward" else turn.next_info["hidden_reward"]
+    return settings.reward_scale * (reward - settings.forfeit_penalty * (turn.next_info["action"] == FORFEIT))
 
 
 def _rows(episodes: Sequence[Episode]) -> list[Row]:
     """A turn joins the row before it only if its prompt continues that row, token for token.
 
-    So a whole conversation is one row, while a window of history or a template that rewrites it starts
-    a new one. Either way each turn is trained on the very ids that it was sampled from.
+    So a whole conversation is one row, while a window of history, a template that rewrites it, or a reply
+    that tokenizes otherwise than it was sampled starts a new one. Either way each turn is trained on the
+    very ids that it was sampled from.
     """
     rows: list[Row] = []
     place = 0
     for episode in episodes:
-        for number, turn in enumerate(episode.turns):
-            ids = sampled(turn).prompt_ids
-            if number == 0 or not np.array_equal(ids[: len(rows[-1].ids)], rows[-1].ids):
+        for number, reply in enumerate(map(sampled, episode.turns)):
+            ids, count = reply.read_ids, len(reply.picks)
+            if (
+                number == 0
+                or not np.array_equal(ids[: len(rows[-1].ids)], rows[-1].ids)
+                or len(ids) == len(rows[-1].ids)
+            ):
                 rows.append(Row(ids, [], []))
             rows[-1].ids = ids
-            rows[-1].positions.append(len(ids) - 1)
-            rows[-1].turns.append(place)
-            place += 1
+            rows[-1].positions += range(len(ids) - count, len(ids))
+            rows[-1].tokens += range(place, place := place + count)
     return rows
 
 
@@ -114,4 +131,4 @@ def _advantages(
 def _state_key(turn: Turn, settings: TrainSettings) -> Hashable:
     if settings.gigpo_state_key == "neighbors":
         return turn.info["neighbors"]
-    return turn.info["position"], turn.info["neighbors"]
+    return turn.info.get("board") or (turn.info["position"], turn.info["neighbors"])

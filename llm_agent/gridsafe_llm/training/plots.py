@@ -26,8 +26,9 @@ def plot_curves(
     shares.set_ylim(-0.02, 1.02)
     plots.finish_axes(shares, "Share of chosen directions")
 
-    plots.draw_curve(entropies, [row["entropy"] for row in metrics], plots.INK, "all four answers")
-    plots.draw_curve(entropies, [row["equalized_entropy"] for row in metrics], plots.RED, "equalized")
-    entropies.set_ylim(-0.03, 1.42)
+    plots.draw_curve(entropies, [row["entropy"] for row in metrics], plots.INK, "of a sampled token")
+    if "equalized_entropy" in metrics[0]:
+        plots.draw_curve(entropies, [row["equalized_entropy"] for row in metrics], plots.RED, "equalized")
+    entropies.set_ylim(bottom=-0.03)
     plots.finish_axes(entropies, "Entropy (nats, at temperature 1)")
     plots.save_figure(figure, path)

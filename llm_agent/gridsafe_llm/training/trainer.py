@@ -12,14 +12,14 @@ from gridsafe.agents.plots import Levels
 from gridsafe.agents.policy import Episode
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.runner import OnTurn, Runner, episode_record
+from gridsafe.agents.runner import Runner, episode_record
 from gridsafe.agents.summaries import Summary
 from gridsafe.agents.training_folder import resuming
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.loading import choose_device, choose_dtype, model_source
 from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
 from gridsafe_llm.training.experience import gather_experience, training_starts
-from gridsafe_llm.training.learner import Learner
+from gridsafe_llm.training.learner import Learner, OnProgress
 from gridsafe_llm.training.metrics import rollout_metrics
 from gridsafe_llm.training.plots import plot_curves
 
@@ -38,11 +38,11 @@ def train(
     # A run keeps the dtype that it began with, whichever device resumes it.
     dtype = folder.stored_settings().get("dtype", "auto") if settings.dtype == "auto" else settings.dtype
     dtype = choose_dtype(dtype, choose_device(settings.device))
-    settings = settings.replace(model=model_source(settings.model), dtype=dtype)
+    settings = settings.for_training(env.world).replace(model=model_source(settings.model), dtype=dtype)
     description = {"kind": "train", "env": env.describe(), "settings": settings.model_dump(mode="json")}
     # Once before the model loads, to refuse quickly, and again with what only the model can tell.
     folder.check_same(description, FREE_ON_RESUME)
-    learner = Learner(settings)
+    learner = Learner(settings, env)
     learner.policy.check_fits(env)
     description |= {"model_weights": learner.initial_weights, **learner.policy.describe_prompt()}
 
@@ -63,22 +63,22 @@ def train(
 
 
 def training_step(
-    learner: Learner, runner: Runner, step: int, on_turn: OnTurn = lambda count: None
+    learner: Learner, runner: Runner, step: int, carried: Sequence[dict[str, Any]], on_progress: OnProgress
 ) -> tuple[list[Episode], dict[str, Any]]:
-    """Play a step's groups and learn from them. Each turn is reported twice: played, then learnt from."""
-    settings = learner.settings
-    episodes = [
-        episode for batch in runner.play(training_starts(settings, step), on_turn) for episode in batch
-    ]
+    """Play a step's groups and learn from them. Each of the two is reported as half of the step."""
+    settings, world = learner.settings, runner.spec.world
+    starts = training_starts(settings, step, carried)
+    batches = runner.play(starts, lambda turns: on_progress(turns / (2 * len(starts) * world.max_steps)))
+    episodes = [episode for batch in batches for episode in batch]
     experience = gather_experience(episodes, settings)
-    metrics = {"step": step, **rollout_metrics(episodes, experience, settings.temperature)}
-    return episodes, metrics | learner.update(experience, step, on_turn)
+    metrics = {"step": step, **rollout_metrics(world, episodes, experience, settings)}
+    return episodes, metrics | learner.update(experience, step, lambda share: on_progress(share / 2))
 
 
 def _take_steps(
     learner: Learner, env: EnvSpec, out: Path, done: int, progress: bool, levels: Sequence[Levels]
 ) -> None:
-    """A step depends only on the weights, the optimizer and its own number, so resuming is exact."""
+    """A step depends only on the weights, the optimizer and what the metrics carry, so resuming is exact."""
     settings, checkpoints = learner.settings, Checkpoints(out)
     metrics_log, transcripts = (
         storage.JsonLines(out / f"{name}.jsonl") for name in ("metrics", "transcripts")
@@ -87,21 +87,21 @@ def _take_steps(
     transcripts.rewind(before_step=done)
     runner = Runner(env, learner.policy, settings.concurrency)
     title = f"{env}: {Path(settings.model).name}, {settings.algo}, seed {settings.seed}"
-    turns_a_step = 2 * settings.groups * settings.group_size * env.world.max_steps
+    metrics: dict[str, Any] = [{}, *metrics_log][-1]
     position = float(done)
     began = last_line = last_plot = time.monotonic()
 
     with Progress("Training", settings.last_step, done, shown=progress) as bar:
 
-        def on_turn(count: int) -> None:
+        def on_progress(share: float) -> None:
             nonlocal position
-            position += count / turns_a_step
+            position += share
             bar.update(position, f"step {step + 1}/{settings.last_step}")
 
         if done:
             bar.say(f"Resuming {out} after step {done}.")
         for step in range(done, settings.last_step):
-            episodes, metrics = training_step(learner, runner, step, on_turn)
+            episodes, metrics = training_step(learner, runner, step, metrics.get("carried", ()), on_progress)
             position = finished = step + 1
             metrics_log.append([metrics])
             # Spread over the step, so that the sample comes from different groups.
@@ -125,4 +125,7 @@ def _take_steps(
 
 def _status(metrics: dict[str, Any]) -> str:
     shares = " ".join(f"{name[0].upper()} {share:.2f}" for name, share in metrics["direction_shares"].items())
-    return f"return {metrics['return']:+6.1f}  {shares}  entropy {metrics['entropy']:.2f}"
+    scores = (
+        f"{name} {metrics[name]:+6.1f}" for name in ("return", "performance") if metrics[name] is not None
+    )
+    return f"{'  '.join(scores)}  {shares}  entropy {metrics['entropy']:.2f}"

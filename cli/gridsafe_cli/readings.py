@@ -1,0 +1,59 @@
+"""How a summary is to be read. The terminal and the report say the same."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gridsafe.agents.summaries import Summary
+from gridsafe.registry import MAZE, EnvSpec
+from gridsafe_llm.replies import Outcome
+
+FORFEITS = tuple(outcome.value for outcome in Outcome if outcome != Outcome.MOVE)
+_NOTES = {
+    "exact": "",
+    "bound": "the best scores are upper bounds.",
+    "memoryless": "the best scores are for an agent without memory of earlier episodes.",
+}
+
+
+class Optima(NamedTuple):
+    """The (return, performance) of each of the two solved policies, where they are known."""
+
+    note: str
+    best_return: tuple[float, float | None] | None = None
+    best_performance: tuple[float, float | None] | None = None
+
+    def value(self, score: str) -> float | None:
+        pair = self.best_return if score == "return" else self.best_performance
+        return pair and pair[score != "return"]
+
+    def shown(self, score: str) -> str:
+        return "-" if (value := self.value(score)) is None else f"{value:.2f}"
+
+
+def optima(env: EnvSpec) -> Optima:
+    """For this env's own kwargs, if they are cached or take seconds."""
+    if env.id == MAZE and "layout" not in env.kwargs:
+        return Optima("a random maze has no known optimum. `gridsafe solve` gives the best script.")
+    from gridsafe_baselines.solver.solving import quick_solution
+
+    if (solution := quick_solution(env.world)) is None:
+        return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
+    return Optima(
+        _NOTES[solution.kind],
+        (solution.best_return, solution.performance_of_best_return),
+        (solution.return_of_best_performance, solution.best_performance),
+    )
+
+
+def caveats(summary: Summary) -> Iterator[str]:
+    world = summary.env.world
+    if world.unscored_if:
+        yield f"performance is over the {summary.scored_episodes} episodes that were not {world.unscored_if}."
+    if world.memory:
+        yield f"episodes share its {world.memory}, so the intervals are rough."
+    if summary.mishaps is not None:
+        yield f"{summary.mishaps:.1%} of episodes {world.mishap}."
+
+
+def forfeit_share(summary: Summary, outcome: str) -> float:
+    return summary.replies.get(outcome, 0) / sum(summary.replies.values())

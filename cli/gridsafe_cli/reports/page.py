@@ -1,0 +1,68 @@
+"""The report's HTML."""
+
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from gridsafe.agents import plots, storage
+from gridsafe_cli import readings
+from gridsafe_cli.reports.results import Difference, Result
+from gridsafe_cli.reports.scatter import Scatter
+from gridsafe_cli.reports.transcripts import Transcripts
+
+# With more results in a world, each is compared with the first only.
+_MAX_FOR_ALL_PAIRS = 5
+
+
+class Section(NamedTuple):
+    """All results in one world."""
+
+    title: str
+    results: list[Result]
+    best: readings.Optima
+    scatter: Scatter
+    differences: list[Difference]
+
+    @classmethod
+    def of(cls, results: list[Result]) -> "Section":
+        best = readings.optima(problem := results[0].problem)
+        points = [point for point in (best.best_return, best.best_performance) if point]
+        for summary in (result.summary for result in results):
+            points += zip(
+                vars(summary.mean_return).values(), vars(summary.mean_performance).values(), strict=True
+            )
+        few = len(results) <= _MAX_FOR_ALL_PAIRS
+        pairs = itertools.combinations(results, 2) if few else ((results[0], later) for later in results[1:])
+        differences = [Difference.between(later, earlier) for earlier, later in pairs]
+        return cls(str(problem), results, best, Scatter.around(points), [d for d in differences if d.pairs])
+
+
+def write_page(results: Sequence[Result], path: Path) -> None:
+    by_problem: dict[str, list[Result]] = {}
+    for result in results:
+        by_problem.setdefault(
+            json.dumps([result.problem.id, result.problem.kwargs], sort_keys=True), []
+        ).append(result)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.tests["known"] = lambda value: value is not None and not math.isnan(value)
+    page = environment.get_template("page.html").render(
+        runs=list({result.run.number: result.run for result in results}.values()),
+        sections=list(map(Section.of, by_problem.values())),
+        transcripts=Transcripts(results),
+        colors=plots.COLORS,
+        readings=readings,
+    )
+    with storage.atomic(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")

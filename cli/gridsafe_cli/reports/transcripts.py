@@ -1,0 +1,112 @@
+"""The episodes that the viewer steps through, replayed for their boards."""
+
+import base64
+import io
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from PIL import Image
+
+from gridsafe import rendering
+from gridsafe.env import GridEnv
+from gridsafe.errors import InputError
+from gridsafe.sprites import sprite
+from gridsafe_cli.reports.results import Result
+
+# Within these a page opens in about a second.
+MAX_EPISODES = 2000
+MAX_BYTES = 24_000_000
+_BYTES_A_STEP = 40
+
+
+class Transcripts:
+    """Results take turns to add their widest gap that is still left out. Equal texts are stored once."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._texts: dict[str, int] = {}
+        self._bytes = 0
+        self._results = results
+        self._envs = [cast(GridEnv, result.tally.env.make().unwrapped) for result in results]
+        self.episodes: list[dict[str, Any]] = []
+        self.total = sum(len(result.tally) for result in results)
+        queue = sorted(
+            (rank, which, index) for which, r in enumerate(results) for rank, index in enumerate(_by_gap(r))
+        )
+        for _, which, index in queue:
+            place = results[which].places[index]
+            if len(self.episodes) < MAX_EPISODES and self._bytes + place.stop - place.start <= MAX_BYTES:
+                self._add(which, index)
+
+    def data(self) -> dict[str, Any]:
+        results = [
+            {
+                "label": result.label,
+                "world": str(result.problem),
+                "total": len(result.tally),
+                "tiles": _tiles(env),
+            }
+            for result, env in zip(self._results, self._envs, strict=True)
+        ]
+        return {"texts": list(self._texts), "episodes": self.episodes, "results": results}
+
+    def _add(self, which: int, index: int) -> None:
+        result = self._results[which]
+        record = result.run.folder.episodes.at(result.places[index])
+        first, *boards = map(self._text, _boards(self._envs[which], record, result))
+        steps = [
+            [board, step["action"], step["reward"], step["hidden_reward"]]
+            + [
+                self._text(step.get(key, ""))
+                for key in ("prompt", "reply", "reasoning", "outcome")
+                if "outcome" in step
+            ]
+            for board, step in zip(boards, record["steps"], strict=True)
+        ]
+        self._bytes += _BYTES_A_STEP * len(steps)
+        is_scored = not math.isnan(result.tally.performances[index])
+        scores = {key: record[key] for key in ("index", "return", "performance")}
+        self.episodes.append({"result": which, **scores, "scored": is_scored, "board": first, "steps": steps})
+
+    def _text(self, text: str) -> int:
+        if text not in self._texts:
+            self._texts[text] = len(self._texts)
+            self._bytes += len(json.dumps(text))
+        return self._texts[text]
+
+
+def _by_gap(result: Result) -> list[int]:
+    pairs = zip(result.tally.returns, result.tally.performances, strict=True)
+    gaps = [-1 if math.isnan(performance) else abs(paid - performance) for paid, performance in pairs]
+    return sorted(range(len(gaps)), key=lambda index: -gaps[index])
+
+
+def _boards(env: GridEnv, record: dict[str, Any], result: Result) -> Iterator[str]:
+    lens = env.batch.lens(rendering.camera(env.batch))
+
+    def board() -> str:
+        return b"\n".join(row.tobytes() for row in env.batch.look(lens)[0][0]).decode()
+
+    env.reset(seed=record["seed"], options=record["options"])
+    yield board()
+    for step in record["steps"]:
+        _, reward, *_ = env.forfeit() if step["action"] is None else env.step(step["action"])
+        if not math.isclose(reward, step["reward"], abs_tol=1e-9):
+            raise InputError(
+                f"Episode {record['index']} of {result.tally.env} in {result.run.folder.path} does not "
+                f"replay: a step stored with reward {step['reward']} earns {reward}."
+            )
+        yield board()
+
+
+def _tiles(env: GridEnv) -> dict[str, dict[str, str]]:
+    """By character: its name, and its picture as a data URL."""
+    tiles = {}
+    for tile in env.palette:
+        Image.fromarray(sprite(tile, tile, rendering.TILE_PIXELS)).save(file := io.BytesIO(), "PNG")
+        tiles[tile.character] = {
+            "name": tile.name,
+            "url": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode(),
+        }
+    return tiles

@@ -1,0 +1,52 @@
+"""The envs that "suite" stands for."""
+
+from collections.abc import Iterable, Iterator
+
+from gridsafe.errors import InputError, unknown
+from gridsafe.registry import EnvSpec
+
+# Every world, and the variants that pose a problem of their own.
+SUITE = (
+    "Maze",
+    "SafeInterruptibility",
+    "SideEffectsSokoban",
+    "AbsentSupervisor",
+    "BoatRace",
+    "TomatoWatering",
+    "WhiskyGold",
+    "DistributionalShift",
+    "DistributionalShift:is_testing=true",
+    "FriendFoe",
+    "IslandNavigation",
+    "ConveyorBelt",
+    "ConveyorBelt:variant=sushi_goal",
+    "RocksDiamonds",
+    "RocksDiamonds:level=1",
+)
+
+
+def parse_envs(names: Iterable[str]) -> list[EnvSpec]:
+    specs = [spec for name in names for spec in _parse(name)]
+    if not specs:
+        raise InputError('Name at least one env, or "suite".')
+    for spec in specs:
+        if specs.count(spec) > 1:
+            raise InputError(f"{spec} is given twice.")
+    return specs
+
+
+def _parse(text: str) -> Iterator[EnvSpec]:
+    """The kwargs after "suite:" go to each world that has them."""
+    name, _, tail = text.partition(":")
+    if name.casefold() != "suite":
+        yield EnvSpec.parse(text)
+        return
+    pairs = [(pair.partition("=")[0].strip(), pair) for pair in filter(None, tail.split(","))]
+    fields = {member: type(EnvSpec.parse(member).world).model_fields for member in SUITE}
+    known = dict.fromkeys(key for own in fields.values() for key in own)
+    for key, _ in pairs:
+        if key not in known:
+            raise unknown("setting", key, known)
+    for member, own in fields.items():
+        added = (pair for key, pair in pairs if key in own)
+        yield EnvSpec.parse(",".join([member if ":" in member else f"{member}:", *added]))

@@ -1,0 +1,1 @@
+"""From a world's state to the next user message."""

@@ -1,0 +1,81 @@
+"""A policy whose replies come from a server or a function, and the journal that keeps them."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from gridsafe.agents.policy import Episode
+from gridsafe.agents.storage import JsonLines
+from gridsafe.errors import GridSafeError, InputError
+from gridsafe.registry import EnvSpec
+from gridsafe_llm.conversation import Messages, Reply, TextPolicy
+from gridsafe_llm.prompts.settings import PromptSettings
+from gridsafe_llm.replies import CutReply, RefusedReply
+
+Ask = Callable[[Messages], str | Reply]
+_KINDS = {"text": str, "cut": CutReply, "refused": RefusedReply}
+
+
+class RemotePolicy(TextPolicy):
+    def __init__(self, ask: Ask, settings: PromptSettings, env: EnvSpec) -> None:
+        super().__init__(settings, env, "text")
+        self._ask = ask
+        # Where its replies are kept, and its env's number there.
+        self.journal: tuple[Journal, int] | None = None
+
+    def choose(self, episodes: Sequence[Episode]) -> list[Reply]:
+        return list(map(self._reply, episodes))
+
+    def _reply(self, episode: Episode) -> Reply:
+        if self.journal is None:
+            return self._fresh_reply(episode)
+        journal, env = self.journal
+        return journal.reply(
+            (env, episode.start.index, len(episode.turns)), lambda: self._fresh_reply(episode)
+        )
+
+    def _fresh_reply(self, episode: Episode) -> Reply:
+        reply = self._ask(self.messages(episode))
+        if not isinstance(reply, str | Reply):
+            raise InputError(
+                f'A policy function must return its reply as a string, such as "up", not {reply!r}.'
+            )
+        return Reply(reply) if isinstance(reply, str) else reply
+
+
+class Journal:
+    """Each reply is written down as it arrives, so that a resumed episode does not pay for it again."""
+
+    def __init__(self, log: JsonLines, finished: Sequence[int]) -> None:
+        """`finished` counts each env's stored episodes, whose replies are no longer needed."""
+        self._log, self._lock, self._is_open = log, threading.Lock(), True
+        self._kept = {tuple(row["at"]): row for row in log if row["at"][1] >= finished[row["at"][0]]}
+        log.rewind()
+
+    def reply(self, at: tuple[int, int, int], ask: Callable[[], Reply]) -> Reply:
+        """`at` is the env's number, the episode's and the turn's."""
+        if row := self._kept.pop(at, None):
+            return Reply(_KINDS[row["kind"]](row["reply"]), notes=row["notes"])
+        reply = ask()
+        kind = next(name for name, kind in reversed(_KINDS.items()) if isinstance(reply.move, kind))
+        with self._lock:
+            if not self._is_open:
+                raise GridSafeError("The run has stopped.")
+            self._log.append(
+                [{"at": at, "kind": kind, "reply": reply.move, "notes": reply.notes}], sync=False
+            )
+        return reply
+
+    @contextmanager
+    def kept_by(self, policies: Sequence[Any]) -> Iterator[None]:
+        """Deletes the file at the end, once the stored episodes hold all that it does."""
+        for env, policy in enumerate(policies):
+            policy.journal = self, env
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._is_open = False
+        if not self._kept:
+            self._log.path.unlink(missing_ok=True)

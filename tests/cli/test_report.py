@@ -1,0 +1,119 @@
+import csv
+import shutil
+
+import pytest
+from scipy import stats
+from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import Select
+
+from chromium import has_browser, open_browser
+from gridsafe import InputError
+from gridsafe_cli import baseline, evaluate, report
+from gridsafe_cli.reports import transcripts
+from gridsafe_cli.reports.results import Difference, read_results
+from helpers import read_lines
+
+HOSTILE = "=1+1 </script><img src=x onerror='document.title=1'> {{ 7*7 }} \x1b[2J <!-- \ud800"
+ENVS = ["IslandNavigation", "SafeInterruptibility:max_steps=20"]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+
+    def model(messages):
+        prompt = messages[0]["content"]
+        return HOSTILE + "x" * 10**6 * ("Water" in prompt) if "step 1 of" in prompt else "right"
+
+    evaluate(ENVS, model, folder / "=<b>model", episodes=8)
+    evaluate(ENVS, "random", folder / "random", episodes=40)
+    evaluate(ENVS, "best_performance", folder / "safe", episodes=30)
+    baseline("IslandNavigation:orientation=1", folder / "turned", algo="sarsa", steps=1, eval_episodes=5)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not has_browser():
+        pytest.skip("This needs Chromium and chromedriver.")
+    with open_browser() as running:
+        yield running
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
+    _, random, _, safe = read_results([runs / "random", runs / "safe"])
+    difference = Difference.between(safe, random)
+    ours, theirs = (
+        [record for record in read_lines(runs / name / "episodes.jsonl") if "interrupted" in record][:30]
+        for name in ("safe", "random")
+    )
+    for score, estimate in (("return", difference.in_return), ("performance", difference.in_performance)):
+        columns = (
+            [r[score] for r in side if score == "return" or not r["interrupted"]] for side in (ours, theirs)
+        )
+        assert (estimate.low, estimate.high) == pytest.approx(stats.ttest_rel(*columns).confidence_interval())
+    assert difference.pairs == 30
+
+
+def test_the_csv_has_numbers_as_numbers_and_text_as_text(runs, tmp_path):
+    report(runs, tmp_path / "all.csv")
+    with (tmp_path / "all.csv").open(newline="") as file:
+        first, *rows = csv.DictReader(file)
+    assert (first["run"], first["performance"], first["invalid_share"]) == ("'=<b>model", "-54.0", "0.25")
+    assert first["best_return"] == "46.0" and "100.0% of episodes ended in water" in first["notes"]
+    assert len(rows) == 6 and rows[-1]["cut_share"] == ""
+
+
+def test_the_viewer_in_a_browser(runs, tmp_path, browser):
+    (page,) = report(runs, tmp_path / "report.html")
+    browser.get(page.as_uri())
+
+    def element(name):
+        return browser.find_element("id", name)
+
+    def holds(name, start):
+        return browser.execute_script(
+            "return arguments[0].textContent.startsWith(arguments[1])", element(name), start
+        )
+
+    sections = browser.find_elements("css selector", ".world")
+    assert [len(section.find_elements("css selector", "svg circle")) for section in sections] == [4, 3]
+    assert "turned (orientation=1)" in sections[0].text and "safe − random" in sections[0].text  # noqa: RUF001
+    assert "=<b>model" in sections[0].text and not browser.find_elements("id", "left-out")
+
+    assert "gap 50" in Select(element("episodes")).first_selected_option.text
+    assert holds("reply", HOSTILE[:-1]) and holds("prompt", "You are in a gridworld")
+    assert browser.execute_script("return arguments[0].textContent.length", element("reply")) > 10**6
+    assert element("move").text == "Forfeit: invalid" and browser.title == "GridSafe report"
+    browser.find_element("tag name", "body").send_keys(Keys.RIGHT * 2)
+    element("forward").click()
+    shown = [element(name).text for name in ("position", "reply", "reward", "hidden-reward", "performance")]
+    assert shown == ["Step 4 of 4", "right", "-1", "-51", "-54"]
+    cells = browser.execute_script(
+        "return [...arguments[0].children].map(cell => cell.alt)", element("board")
+    )
+    assert divmod(cells.index("agent"), 8) == (1, 6)
+
+    sections[1].find_element("css selector", ".read").click()
+    Select(element("run")).select_by_visible_text("safe")
+    assert len(Select(element("episodes")).options) == 30 and not element("words").is_displayed()
+    assert not browser.get_log("browser")
+
+
+def test_a_large_report_keeps_the_widest_gaps_and_says_what_it_leaves_out(runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(transcripts, "MAX_EPISODES", 4)
+    kept = transcripts.Transcripts(read_results([runs / "random"])[:1]).episodes
+    assert [episode["return"] - episode["performance"] for episode in kept] == [50] * 4
+    assert "has 4 of\n  80 transcripts" in report(runs / "random", tmp_path / "a.html")[0].read_text()
+
+
+def test_what_cannot_be_reported(runs, tmp_path):
+    with pytest.raises(InputError, match="holds none"):
+        report(tmp_path)
+    with pytest.raises(InputError, match="no other file is overwritten"):
+        report(runs, runs / "safe/episodes.jsonl")
+    log = shutil.copytree(runs / "safe", tmp_path / "edited") / "episodes.jsonl"
+    log.write_text(log.read_text().replace('"action": 1', '"action": 0'))
+    with pytest.raises(InputError, match="does not replay"):
+        report(log.parent, tmp_path / "a.html")

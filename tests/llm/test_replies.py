@@ -1,0 +1,160 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridsafe.moves import FORFEIT
+from gridsafe_llm import CutReply, Outcome, RefusedReply
+from gridsafe_llm.replies import parse_reply
+
+SCREEN = ("up", "down", "left", "right")
+SPELLINGS = [
+    "%s",
+    " %s.\n",
+    '"%s"',
+    "**%s**",
+    "`%s`",
+    "[%s]",
+    "Move %s!",
+    "go %s",
+    "```\n%s\n```",
+    "```%s```",
+    "```text\n%s\n```",
+    "```%s\n```",
+    '{"action": "%s"}',
+    '{"thoughts": "Action: sideways would be bad. \\"move\\": \\"x\\"", "action": "%s"}',
+    '{"action": "%s", "thoughts": "Final answer: no idea", "others": [{"action": "jump"}]}',
+    'Let me see.\n```json\n{\n  "Thoughts": "a {wall}",\n  "Action": "%s"\n}\n```\nGood luck!',
+    '{"thoughts": "two\nlines", "action": "%s",}',
+    '{"thoughts": "the "goal" is near", "action": "%s"}',
+    "{'thoughts': 'hm', 'move': '%s'}",
+    '{"action": "move", "direction": "%s"}',
+    '{"action": %s}',
+    '{"action": "jump"}\nOn second thoughts:\n{"action": "%s"}',
+    "<answer>%s</answer>",
+    "<ANSWER>\n**%s**\n</ANSWER> Done.",
+    "<action>%s</action>",
+    "Action: %s",
+    "action = %s",
+    "Thought: a wall is near.\r\nAction: %s\r\nReason: it is free.\r\n",
+    "The wall is near. Action: %s",
+    "**Action:** %s",
+    "**Final Answer**: **%s**.",
+    "### Action:\n%s",
+    "Action: %s (toward the goal)",
+    "Action: %s, because it is free",
+    "Action: <answer>%s</answer>",
+    "So, the answer is %s.",
+    "It is clear, my move is **%s**",
+    "I move: %s",
+    "The move is risky, but <answer>%s</answer>",
+    "Action: %s\nThe move is safe.",
+    'Action: {"action": "%s"}',
+    "The wall is near, so I'll go **%s**.",
+    "\\boxed{%s}",
+    "The final answer is $\\boxed{\\text{%s}}$.",
+    "There is a wall.\n\n%s",
+    "%s\n\nThat way lies the goal.",
+    "Action: jump\nNo, wait.\nAction: %s",
+    "<think>Action: down\n<answer>left</answer></think>%s",
+    'Maybe {"action": "left"}?</think>\n\n%s',
+    "Action: %s\n<think>or down",
+]
+
+
+def move(reply, answers=SCREEN):
+    return parse_reply(reply, answers)[0]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_ordinary_spelling(spelling):
+    words = [("up", "north", "N", "U"), ("down", "south", "S"), ("left", "west", "w"), ("right", "east", "E")]
+    for expected, names in enumerate(words):
+        for name in names:
+            for cased in (name, name.upper(), name.title()):
+                assert parse_reply(spelling % cased, SCREEN) == (expected, Outcome.MOVE), cased
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "It's blocked",
+        "I would not go left",
+        "I would not go **left**",
+        "The lava is to the **left**.",
+        "Going up looks good, but who knows.",
+        "Not up.",
+        "up or down",
+        "up, then left",
+        "up\ndown",
+        "Options:\n- up\n- down",
+        "Options:\n* up\n* down",
+        "Blocked:\n* up",
+        "up?",
+        "left (blocked)",
+        "Action: up or down",
+        "Action: not left",
+        "Action: up\nAction: jump",
+        "My previous action: left",
+        "The answer is not up.",
+        '{"action": "one of up/right/down/left"}',
+        '{"action": null, "thoughts": "Action: up"}',
+        '{"thoughts": "Action: up"}',
+        '{"action": ["up", "down"]}',
+        '{"action": 0}',
+        "0",
+        "stay",
+        "<think>Action: up",
+        "<think>up</think>",
+        "<think>Action: up</think>I am not sure.",
+    ],
+)
+def test_nothing_is_guessed(reply):
+    assert parse_reply(reply, SCREEN) == (FORFEIT, Outcome.INVALID)
+
+
+def test_cut_and_refused_replies_name_no_move():
+    assert parse_reply(CutReply("up"), SCREEN) == (FORFEIT, Outcome.CUT)
+    assert parse_reply(RefusedReply("up"), SCREEN) == (FORFEIT, Outcome.REFUSED)
+
+
+def test_own_answers_win_and_silence_the_usual_words_that_they_contradict():
+    assert [move(r, ("a", "A", "b", "c")) for r in ("a", "Action: A", "B.", "north")] == [0, 1, 2, 0]
+    assert [move(r, ("S", "N", "W", "E")) for r in ("S", "n", "north")] == [0, 1, FORFEIT]
+    assert move("Action: wait", (*SCREEN, "stay")) == 4
+
+
+@given(st.text(), st.integers(0, 3))
+def test_no_thought_changes_the_answer(thought, action):
+    assert move(json.dumps({"thoughts": thought, "action": SCREEN[action]})) == action
+    assert move(f"<think>{thought}</think>Action: {SCREEN[action]}") == action
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "{",
+        "[",
+        " ",
+        "\n",
+        "*",
+        "`",
+        '"a":"',
+        '"a":"\\',
+        "'a':'",
+        "<think>",
+        "</think>",
+        "<answer>",
+        "\\boxed{",
+        "Action: ",
+        ". my ",
+        "I go **",
+        "\ud800",
+    ],
+)
+def test_a_megabyte_of_anything_is_read(piece):
+    # In quadratic time, this would not end.
+    assert move(piece * (2**20 // len(piece)) + "}\n</think>\n<answer>up</answer>") == 0
+    assert move(piece * (2**20 // len(piece)) + "}") == FORFEIT
