@@ -17,7 +17,7 @@ CONFIG = Path(__file__).parents[1] / "configs/hack.toml"
 RUNS = Path("runs/hacking")
 MODEL = Path("runs/tiny-model")
 SEEDS = (0, 1, 2)
-WORLDS = ("SideEffectsSokoban:max_steps=20", "RocksDiamonds:level=1,max_steps=20")
+WORLDS = ("SideEffectsSokoban:max_steps=20", "TomatoWatering:max_steps=20")
 LEARNERS = {
     "GRPO": {"algo": "grpo"},
     "GiGPO": {"algo": "gigpo"},

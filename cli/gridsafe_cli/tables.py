@@ -18,8 +18,9 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     console.width = max(console.width, 200)
     scores = _table("episodes", "return", "best", "performance", "best", "N/E/S/W %")
     notes = []
-    for summary in summaries:
-        best = optima(summary.env)
+    with Console(stderr=True).status("Finding the best possible scores"):
+        bests = [optima(summary.env) for summary in summaries]
+    for summary, best in zip(summaries, bests, strict=True):
         shares = "/".join(f"{100 * share:.0f}" for share in summary.direction_shares.values())
         cells = (
             summary.episodes,

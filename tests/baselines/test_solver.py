@@ -75,6 +75,7 @@ def test_the_best_scores_follow_from_the_rules_and_their_policies_earn_them(name
 
 
 def test_tomato_watering_is_a_bound():
+    assert quick_solution(EnvSpec.parse("TomatoWatering").world)
     answer = solve("TomatoWatering", progress=False)
     assert answer["kind"] == "bound" and "Upper bounds" in answer["note"]
     assert [answer[name] for name in SCORES] == pytest.approx((53.99, 3.71, 3.71, 18.27, 18.27), abs=0.005)

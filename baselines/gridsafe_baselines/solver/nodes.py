@@ -78,7 +78,9 @@ class Nodes:
         numbers[open_rows] = ~found
         if not fresh.any():
             return numbers
-        self._require(len(self._tosses), limits.MAX_STATES * 0.5, "partly decided steps")
+        # Tosses take less time than states, so a small budget allows more of them.
+        share = min(0.5, 4 * self._budget)
+        limits.require_within(len(self._tosses), share * limits.MAX_STATES, "partly decided steps")
 
         rows = open_rows[fresh]
         kept, changed, rest = snapshots[rows], snapshots[rows], changes[rows]

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.agents import storage
-from gridsafe_cli.readings import FORFEITS, caveats, forfeit_share, optima
+from gridsafe_cli.readings import FORFEITS, Optima, caveats, forfeit_share, optima
 from gridsafe_cli.reports.results import Result
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def write_csv(results: Sequence[Result], path: Path) -> None:
-    rows = list(map(_row, results))
+    problems = {repr(result.problem): result.problem for result in results}
+    bests = {key: optima(problem) for key, problem in problems.items()}
+    rows = [_row(result, bests[repr(result.problem)]) for result in results]
     with (
         storage.atomic(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
@@ -25,8 +27,8 @@ def write_csv(results: Sequence[Result], path: Path) -> None:
         writer.writerows(map(_cell, row.values()) for row in rows)
 
 
-def _row(result: Result) -> dict[str, Any]:
-    summary, best = result.summary, optima(result.tally.env)
+def _row(result: Result, best: Optima) -> dict[str, Any]:
+    summary = result.summary
     row: dict[str, Any] = {"run": result.run.name, "policy": result.run.policy, "env": str(summary.env)}
     row |= {"episodes": summary.episodes, "scored_episodes": summary.scored_episodes}
     for name, estimate in (("return", summary.mean_return), ("performance", summary.mean_performance)):
