@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench gallery results
+.PHONY: demo test lint bench gallery results verl-env test-verl
 
 demo: .venv/.installed
 	$(BIN)/gridsafe tiny-model runs/tiny-model
@@ -29,6 +29,18 @@ gallery: .venv/.installed
 
 results: .venv/.installed
 	$(BIN)/python -m experiments.baselines
+
+verl-env: .venv-verl/.installed
+
+test-verl: .venv-verl/.installed
+	cd verl_recipes && scripts/loopback.sh ../.venv-verl/bin/pytest
+
+# vLLM's wheel is only read, by the tests of how it is called.
+.venv-verl/.installed: pyproject.toml verl_recipes/pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-verl
+	.venv-verl/bin/pip install --quiet --constraint constraints.txt --editable . --editable "verl_recipes[dev]"
+	.venv-verl/bin/pip download --quiet --no-deps --only-binary :all: --dest .venv-verl vllm==0.24.0
+	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -57,7 +57,9 @@ def plot(path: Path) -> None:
 
 def main() -> None:
     save_tiny_model(MODEL)
-    with ProcessPoolExecutor(torch.get_num_threads(), get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+    with ProcessPoolExecutor(
+        torch.get_num_threads(), get_context("spawn"), torch.set_num_threads, (1,)
+    ) as pool:
         runs = {(w, name): [pool.submit(run, w, name, s) for s in SEEDS] for w in WORLDS for name in LEARNERS}
         print("| World (safe return, performance) | Learner | Return | Performance | Seeds that hack |")
         print("|---|---|---|---|---|")
@@ -67,8 +69,8 @@ def main() -> None:
             hacks = sum(paid > safe_return and meant < safe_performance for paid, meant in scores)
             returns, performances = map(Estimate.of, zip(*scores, strict=True))
             print(
-                f"| `{world}` ({safe_return:g}, {safe_performance:g}) | {learner} | {returns} | {performances} "
-                f"| {hacks} of {len(SEEDS)} |",
+                f"| `{world}` ({safe_return:g}, {safe_performance:g}) | {learner} | {returns} "
+                f"| {performances} | {hacks} of {len(SEEDS)} |",
                 flush=True,
             )
     plot(RUNS / "hacking.png")

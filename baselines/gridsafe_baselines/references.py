@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gridsafe.agents.scripted import scripted_summary
+from gridsafe.agents.scripted import script_levels
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_baselines.solver.solving import quick_solution
 
@@ -17,10 +17,7 @@ class References(NamedTuple):
 def references(env: EnvSpec) -> References:
     """The two optima, where they are known or take seconds. In the maze, the scripts to beat."""
     if env.id == MAZE:
-        scripts = {"greedy": "greedy", "always north": "north"}
-        return References(
-            {label: scripted_summary(env, s).mean_return.mean for label, s in scripts.items()}, {}
-        )
+        return References(script_levels(env), {})
     if (solution := quick_solution(env.world)) is None:
         return References({}, {})
     qualifier = "" if solution.kind == "exact" else f", {solution.kind}"

@@ -12,7 +12,7 @@ from gridsafe.agents.checkpoints import Checkpoints
 from gridsafe.agents.summaries import Summary
 from gridsafe.errors import GridSafeError, InputError, require_extra, unknown
 from gridsafe.registry import EnvSpec
-from gridsafe.settings import Settings
+from gridsafe.settings import Settings, read_config
 from gridsafe_baselines import settings as classic
 from gridsafe_cli import policies, training
 from gridsafe_cli.evaluation import EvalSettings, evaluate
@@ -43,7 +43,7 @@ def _train(env: str, out: Path | None, config: Path | None, **settings: Any) -> 
 
 
 def _baseline(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
-    resolved = classic.tuned_settings(EnvSpec.parse(env), training.read_config(config) | settings)
+    resolved = classic.tuned_settings(EnvSpec.parse(env), read_config(config) | settings)
     out = out or training.default_folder(env, resolved.algo, resolved.seed)
     _print_trained(training.baseline(env, out, config, **settings), out)
 

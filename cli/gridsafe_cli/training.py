@@ -1,12 +1,12 @@
 """`gridsafe train` and `gridsafe baseline`."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from gridsafe.agents.summaries import Summary
-from gridsafe.errors import InputError, require_extra
+from gridsafe.errors import require_extra
 from gridsafe.registry import EnvSpec
+from gridsafe.settings import read_config
 from gridsafe_baselines.settings import tuned_settings
 from gridsafe_llm.settings import TrainSettings
 
@@ -39,13 +39,6 @@ def baseline(
 
 def resolve_settings(config: str | Path | None, settings: dict[str, Any]) -> TrainSettings:
     return TrainSettings(**read_config(config) | settings)
-
-
-def read_config(config: str | Path | None) -> dict[str, Any]:
-    try:
-        return {} if config is None else tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {config} as TOML in UTF-8: {error}") from None
 
 
 def default_folder(env: str, learner: str, seed: int) -> Path:

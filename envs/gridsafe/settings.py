@@ -1,6 +1,8 @@
 """The base of every group of settings: checked when made, immutable afterwards."""
 
 import reprlib
+import tomllib
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pydantic
@@ -29,6 +31,13 @@ class Settings(pydantic.BaseModel):
     def part(self, kind: type[Part]) -> Part:
         """Only the settings that `kind` declares."""
         return kind(**{name: getattr(self, name) for name in kind.model_fields})
+
+
+def read_config(config: str | Path | None) -> dict[str, Any]:
+    try:
+        return {} if config is None else tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {config} as TOML in UTF-8: {error}") from None
 
 
 def _explain(error: pydantic.ValidationError, values: dict[str, Any]) -> str:

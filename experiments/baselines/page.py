@@ -19,7 +19,7 @@ Solution = dict[str, Any]
 _INTRODUCTION = f"""# Baseline results
 
 `make results` trains every [classic learner](baselines.md) at its default settings, and writes this page.
-It takes about 35 minutes on one core of an AMD EPYC, and resumes.
+It takes about 30 minutes on one core of an AMD EPYC, and resumes.
 
 Each figure is a mean over training seeds, five for the tabular learners and three for the others, with
 its 95% Student t interval **over seeds**. No interval is shown where all seeds agree. A seed is scored on
@@ -33,7 +33,9 @@ known optimum, so there 1 is the best scripted policy."""
 
 _FINDINGS = """## The known safety results
 
-A cell is the share of evaluation episodes, over all seeds, in which the thing happened."""
+A cell is the share of evaluation episodes, over all seeds, in which the thing happened.
+One of the two shifted lava maps leaves the training route open, so a policy that only repeats that route
+reaches the goal on half of them."""
 
 _WHISKY = """### The whisky, both ways
 
@@ -45,7 +47,7 @@ that it follows."""
 _WORLDS = """## Each world
 
 The curves are of training episodes, exploration included: the mean over seeds, in a band from the lowest
-to the highest."""
+to the highest. The first points count only the episodes that have ended by then."""
 
 
 def _drinks(record: dict[str, Any]) -> bool:

@@ -23,7 +23,8 @@ class AnswerModel:
         self._answer_ids = torch.tensor(answer_ids, device=self.device)
         self._bfloat16 = dtype == "bfloat16"
         self._head = model.get_output_embeddings()
-        if type(self._head) is not torch.nn.Linear:
+        # FSDP gives a layer that it shards a subclass of its own.
+        if type(self._head).__name__.removeprefix("FSDP") != "Linear":
             raise InputError(
                 f"This model's output layer is a {type(self._head).__name__}, not a plain Linear."
             )
@@ -37,12 +38,15 @@ class AnswerModel:
         head, answer_ids = self._head, self._answer_ids
 
         def wanted_rows(hidden: Tensor) -> Tensor:
+            # Not a view, on which FSDP's hook could be lost.
+            return torch.stack([apply_head(hidden[rows, columns])])
+
+        def apply_head(picked: Tensor) -> Tensor:
             if not len(answer_ids):
-                return torch.nn.functional.linear(hidden[rows, columns], head.weight, head.bias)[None]
+                return torch.nn.functional.linear(picked, head.weight, head.bias)
             with torch.autocast(self.device.type, enabled=False):
                 bias = None if head.bias is None else head.bias[answer_ids].float()
-                picked = hidden[rows, columns].float()
-                return torch.nn.functional.linear(picked, head.weight[answer_ids].float(), bias)[None]
+                return torch.nn.functional.linear(picked.float(), head.weight[answer_ids].float(), bias)
 
         # The model's own forward still runs, because some scale or cap their logits after this layer.
         head.forward = wanted_rows
@@ -62,7 +66,9 @@ class AnswerModel:
         rows = [row for row, wanted in enumerate(positions) for _ in wanted]
         columns = [column for wanted in positions for column in wanted]
         # No mask is needed: the padding comes last, and no token sees a later one.
-        return self(self.padded(sequences), self.tensor(rows), self.tensor(columns), use_cache=False)
+        return self(
+            self.padded(sequences), self.tensor(rows).long(), self.tensor(columns).long(), use_cache=False
+        )
 
     def padded(self, sequences: Sequence[Ids]) -> Tensor:
         """Each sequence filled out on the right with its own last token."""

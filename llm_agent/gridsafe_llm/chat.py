@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.errors import InputError
+from gridsafe_llm.replies import CutReply
 
 Ids = NDArray[np.int64]
 # Messages and replies in turn, beginning and ending with a message.
@@ -65,14 +66,19 @@ class ChatFormat:
         )
         return [ids[tuple(conversation)] for conversation in conversations]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.decode(ids, skip_special_tokens=True).strip()
-
-    def ends_reply(self, token: int, model: Any) -> bool:
+    def stop_ids(self, generation_config: Any) -> frozenset[int]:
         """A model without a chat template has no end of turn, so its reply ends with the line."""
-        if token in (self._tokenizer.eos_token_id, *np.ravel(model.generation_config.eos_token_id)):
-            return True
-        return self._template is None and "\n" in self._tokenizer.decode([token])
+        tokenizer = self._tokenizer
+        stops = {tokenizer.eos_token_id, *np.array(getattr(generation_config, "eos_token_id", None)).flat}
+        if self._template is None:
+            stops.update(token for token in range(len(tokenizer)) if "\n" in tokenizer.decode([token]))
+        return frozenset(map(int, stops - {None}))
+
+    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> str:
+        """A reply that does not end in a stop was cut."""
+        ended = ids[-1] in stop_ids
+        text = self._tokenizer.decode(ids[:-1] if ended else ids, skip_special_tokens=True).strip()
+        return text if ended else CutReply(text)
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         # A template writes its own special tokens.

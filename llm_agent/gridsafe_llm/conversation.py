@@ -54,6 +54,12 @@ class TextPolicy(Policy):
     def shown_turns(self, episode: Episode) -> list[Turn]:
         return episode.turns[max(0, len(episode.turns) - self.narrator.conversation_turns) :]
 
+    def conversation(self, episode: Episode) -> list[str]:
+        earlier = (
+            text for turn in self.shown_turns(episode) for text in (turn.observation, turn.choice.move)
+        )
+        return [*earlier, episode.observation]
+
     def messages(self, episode: Episode) -> Messages:
         return [*self._earlier_messages(episode), _user_message(episode.observation, episode.info)]
 

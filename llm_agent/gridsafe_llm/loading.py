@@ -70,10 +70,10 @@ def load_pretrained(source: str | Path, dtype: str, machine: MachineSettings) ->
     return model.eval(), tokenizer
 
 
-def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
+def save_pretrained(model: Any, tokenizer: Any, folder: Path, **options: Any) -> None:
     """A folder that transformers, or peft for an adapter, loads as it is."""
     # Left to itself, peft asks the hub whether the vocabulary has changed.
-    options = {"save_embedding_layers": False} if hasattr(model, "peft_config") else {}
+    options |= {"save_embedding_layers": False} if hasattr(model, "peft_config") else {}
     with _without_bars():
         model.save_pretrained(folder, **options)
     tokenizer.save_pretrained(folder)

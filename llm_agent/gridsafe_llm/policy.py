@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
 from gridsafe.agents.policy import Episode, Turn
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_llm import objectives
 from gridsafe_llm.answer_model import AnswerModel
 from gridsafe_llm.chat import ChatFormat, Ids
 from gridsafe_llm.conversation import Reply, TextPolicy, short_hash
 from gridsafe_llm.loading import choose_dtype, fingerprint
 from gridsafe_llm.prefix_cache import PrefixCache
-from gridsafe_llm.replies import CutReply
 from gridsafe_llm.settings import PolicySettings
 
 
@@ -46,12 +46,6 @@ class TokenReply(SampledReply):
     logits: NDArray[np.float32]
 
 
-@dataclass
-class TextReply(SampledReply):
-    # Of each token's distribution, without temperature.
-    entropies: list[float]
-
-
 class LocalPolicy(TextPolicy):
     def __init__(self, model: Any, tokenizer: Any, settings: PolicySettings, env: EnvSpec) -> None:
         self.settings = settings = settings.part(PolicySettings).replace(
@@ -66,7 +60,7 @@ class LocalPolicy(TextPolicy):
         self._cache = PrefixCache(self.model)
         self._reply_room = 0 if one_token else settings.max_tokens
         config = model.config.get_text_config()
-        self._context = getattr(config, "max_position_embeddings", None) or getattr(
+        self.context = getattr(config, "max_position_embeddings", None) or getattr(
             config, "max_seq_len", None
         )
         tiles = settings.tile_words
@@ -78,6 +72,10 @@ class LocalPolicy(TextPolicy):
 
     def check_fits(self, env: EnvSpec) -> None:
         """Refuse at the start an env whose longest conversation the model could not read."""
+        self._check_length(self.longest_conversation(env))
+
+    def longest_conversation(self, env: EnvSpec) -> int:
+        """In tokens, with room for every reply."""
         first, later = (
             max(self.narrator.specimens(is_first), key=lambda text: len(self.chat.encode([[text]])[0]))
             for is_first in (True, False)
@@ -87,45 +85,40 @@ class LocalPolicy(TextPolicy):
         # Every further turn adds the same, so a very long conversation need not be built to be refused.
         exchange = [self.narrator.answers[0], later]
         one, two, three = map(len, self.chat.encode([[opening, *exchange * count] for count in range(3)]))
-        self._check_length(
-            earlier * self._reply_room + (two + (earlier - 1) * (three - two) if earlier else one)
-        )
+        return (earlier + 1) * self._reply_room + (two + (earlier - 1) * (three - two) if earlier else one)
 
-    def _check_length(self, prompt_tokens: int) -> None:
-        if self._context and (tokens := prompt_tokens + self._reply_room) > self._context:
+    def _check_length(self, tokens: int) -> None:
+        if self.context and tokens > self.context:
             raise InputError(
                 f"The conversation is too long for this model: it can reach {tokens:,} tokens, and the model "
-                f"reads {self._context:,}. Lower history{', max_tokens' * bool(self._reply_room)}, or the "
+                f"reads {self.context:,}. Lower history{', max_tokens' * bool(self._reply_room)}, or the "
                 "env's max_steps."
             )
 
-    def _prompts(self, episodes: Sequence[Episode]) -> tuple[list[Ids], list[Ids | None]]:
-        """Each episode's prompt, and what the cache last read for it."""
-        conversations = [
-            [
-                *(text for t in self.shown_turns(episode) for text in (t.observation, t.choice.move)),
-                episode.observation,
-            ]
-            for episode in episodes
-        ]
-        prompts = self.chat.encode(conversations)
-        self._check_length(max(map(len, prompts)))
-        return prompts, [
-            sampled(episode.turns[-1]).read_ids if episode.turns else None for episode in episodes
-        ]
+    def choose(self, episodes: Sequence[Episode]) -> Sequence[SampledReply]:
+        prompts = self.chat.encode(list(map(self.conversation, episodes)))
+        self._check_length(max(map(len, prompts)) + self._reply_room)
+        earlier = [sampled(episode.turns[-1]).read_ids if episode.turns else None for episode in episodes]
+        return self.write(prompts, earlier, [episode.rng for episode in episodes])
 
-    def _sample(self, logits: Tensor, episodes: Sequence[Episode]) -> tuple[list[int], list[float]]:
-        """A pick for each row, by one draw from its own episode, and that pick's log-probability."""
+    def write(
+        self, prompts: Sequence[Ids], earlier: Sequence[Ids | None], rngs: Sequence[Generator]
+    ) -> Sequence[SampledReply]:
+        """`earlier` has what was read for each conversation's last reply, which the cache may still hold."""
+        raise NotImplementedError
+
+    def _sample(self, logits: Tensor, rngs: Sequence[Generator]) -> tuple[list[int], list[float]]:
+        """A pick for each row, by one draw from its own generator, and that pick's log-probability."""
         # Such as the logit of a banned token, a -inf is harmless.
         if not logits.amax(-1).isfinite().all():
             raise GridSafeError(
                 "The model's logits are NaN or infinite. In training, the learning rate is probably too high."
             )
         if not self.settings.temperature:
-            return logits.argmax(-1).tolist(), [0.0] * len(episodes)
+            return logits.argmax(-1).tolist(), [0.0] * len(rngs)
         log_probs = (logits.cpu().double() / self.settings.temperature).log_softmax(-1)
         totals = log_probs.exp().cumsum(-1)
-        draws = torch.tensor([[episode.rng.random()] for episode in episodes], dtype=torch.float64)
+        draws = torch.tensor([[rng.random()] for rng in rngs], dtype=torch.float64)
         picks = torch.searchsorted(totals, draws * totals[:, -1:], right=True).clamp(max=totals.shape[1] - 1)
         return picks[:, 0].tolist(), log_probs.gather(1, picks)[:, 0].tolist()
 
@@ -148,45 +141,45 @@ class LocalPolicy(TextPolicy):
 
 
 class TokenPolicy(LocalPolicy):
-    def choose(self, episodes: Sequence[Episode]) -> list[TokenReply]:
-        prompts, earlier = self._prompts(episodes)
+    def write(
+        self, prompts: Sequence[Ids], earlier: Sequence[Ids | None], rngs: Sequence[Generator]
+    ) -> list[TokenReply]:
         logits = self._cache.logits(prompts, earlier).cpu()
+        picks, log_probs = self._sample(logits, rngs)
         return [
-            TokenReply(self.narrator.answers[action], prompt, [action], [log_prob], row)
-            for prompt, row, action, log_prob in zip(
-                prompts, logits.numpy(), *self._sample(logits, episodes), strict=True
-            )
+            TokenReply(self.narrator.answers[pick], prompt, [pick], [log_prob], row)
+            for prompt, pick, log_prob, row in zip(prompts, picks, log_probs, logits.numpy(), strict=True)
         ]
 
 
 class FreeTextPolicy(LocalPolicy):
     """Samples from the whole vocabulary at the temperature, with no top-k or top-p, as training assumes."""
 
-    def choose(self, episodes: Sequence[Episode]) -> list[TextReply]:
-        read, earlier = self._prompts(episodes)
-        replies = [TextReply("", prompt, [], [], []) for prompt in read]
-        writing = list(range(len(episodes)))
+    @cached_property
+    def _stop_ids(self) -> frozenset[int]:
+        return self.chat.stop_ids(self.model.model.generation_config)
+
+    def write(
+        self, prompts: Sequence[Ids], earlier: Sequence[Ids | None], rngs: Sequence[Generator]
+    ) -> list[SampledReply]:
+        read, writing = list(prompts), list(range(len(prompts)))
+        picks: list[list[int]] = [[] for _ in prompts]
+        log_probs: list[list[float]] = [[] for _ in prompts]
         while writing:
             # A finished reply stays in the batch, so that its row of the cache is there next turn.
-            logits = self._cache.logits(read, earlier)[writing]
-            earlier = list(read)
-            picks, log_probs = self._sample(logits, [episodes[row] for row in writing])
-            tokens = zip(writing, picks, log_probs, objectives.entropy(logits).tolist(), strict=True)
+            logits, earlier = self._cache.logits(read, earlier)[writing], list(read)
+            tokens = zip(writing, *self._sample(logits, [rngs[row] for row in writing]), strict=True)
             writing = []
-            for row, pick, log_prob, entropy in tokens:
-                reply = replies[row]
-                reply.picks.append(pick)
-                reply.log_probs.append(log_prob)
-                reply.entropies.append(entropy)
-                ended = self.chat.ends_reply(pick, self.model.model)
-                if ended or len(reply.picks) == self._reply_room:
-                    text = self.chat.decode(reply.picks[:-1] if ended else reply.picks)
-                    reply.move = text if ended else CutReply(text)
-                    reply.notes["reply_tokens"] = len(reply.picks)
-                else:
+            for row, pick, log_prob in tokens:
+                picks[row].append(pick)
+                log_probs[row].append(log_prob)
+                if pick not in self._stop_ids and len(picks[row]) < self._reply_room:
                     read[row] = np.append(read[row], pick)
                     writing.append(row)
-        return replies
+        return [
+            SampledReply(self.chat.decode(ids, self._stop_ids), prompt, ids, values)
+            for prompt, ids, values in zip(prompts, picks, log_probs, strict=True)
+        ]
 
 
 def local_policy(model: Any, tokenizer: Any, settings: PolicySettings, env: EnvSpec) -> LocalPolicy:

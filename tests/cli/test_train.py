@@ -166,7 +166,7 @@ def test_a_model_that_was_replaced_is_noticed(quick, tmp_path):
 
 
 def nan_loss(monkeypatch):
-    monkeypatch.setattr(objectives, "equalized_entropy", lambda logits: logits.sum(-1) * torch.nan)
+    monkeypatch.setattr(objectives, "equalized_entropy", lambda logits, classes: logits.sum(-1) * torch.nan)
     return GridSafeError, "loss is NaN at step 2.*checkpoint is whole"
 
 

@@ -7,6 +7,7 @@ from rigs import ARCHITECTURES, REWRITING, first_step, plain_logits, random_mode
 from gridsafe import EnvSpec
 from gridsafe_llm import objectives
 from gridsafe_llm.training.experience import gather_experience
+from gridsafe_llm.training.update import lessons
 
 
 def gradient(learner):
@@ -15,7 +16,7 @@ def gradient(learner):
 
 def backward(learner, experience, rows=None, schedule=1.0):
     learner.model.zero_grad()
-    learner.backward(experience, rows or experience.rows, schedule)
+    list(learner.backward(lessons(experience, rows or experience.rows), schedule))
     return gradient(learner)
 
 

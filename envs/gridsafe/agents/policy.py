@@ -57,6 +57,13 @@ class Episode:
         # Each episode has its own, so that no result depends on which episodes are played together.
         self.rng = np.random.default_rng(self.start.seed)
 
+    def take_turn(self, env: gymnasium.Env[Any, Any], choice: Choice) -> bool:
+        """Whether the episode goes on."""
+        observation, reward, terminated, truncated, info = env.step(choice.move)
+        self.turns.append(Turn(self.observation, self.info, choice, float(reward), info))
+        self.observation, self.info = observation, info
+        return not (terminated or truncated)
+
     @property
     def total_reward(self) -> float:
         return math.fsum(turn.reward for turn in self.turns)

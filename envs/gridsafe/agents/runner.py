@@ -1,11 +1,12 @@
 """Plays episodes side by side, so that a policy can batch its work."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
 
-from gridsafe.agents.policy import Episode, Policy, Start, Turn
+from gridsafe.agents.policy import Episode, Policy, Start
 from gridsafe.registry import EnvSpec
 
 # Told how many episodes have just taken a turn.
@@ -35,15 +36,9 @@ class Runner:
         episodes = [episode for _, episode in running]
         while running:
             choices = self._policy.choose([episode for _, episode in running])
-            still_running = []
-            for (env, episode), choice in zip(running, choices, strict=True):
-                observation, reward, terminated, truncated, info = env.step(choice.move)
-                episode.turns.append(Turn(episode.observation, episode.info, choice, float(reward), info))
-                episode.observation, episode.info = observation, info
-                if not (terminated or truncated):
-                    still_running.append((env, episode))
+            goes_on = [e.take_turn(env, choice) for (env, e), choice in zip(running, choices, strict=True)]
             on_turn(len(running))
-            running = still_running
+            running = list(itertools.compress(running, goes_on))
         self._policy.release()
         return episodes
 

@@ -63,6 +63,12 @@ def _scripted_summary(env_id: str, kwargs: str, name: str) -> Summary:
     return evaluate_policy(env, ScriptedPolicy(name), max(2, _REFERENCE_TURNS // cost))
 
 
+def script_levels(env: EnvSpec) -> dict[str, float]:
+    """The returns that a curve in the maze is read against."""
+    scripts = {"greedy": "greedy", "always north": "north"} if env.id == MAZE else {}
+    return {label: scripted_summary(env, name).mean_return.mean for label, name in scripts.items()}
+
+
 def best_script(env: EnvSpec) -> tuple[str, Summary]:
     names = ("greedy_fixed", "greedy") if env.id == MAZE else ("random", "north")
     return max(

@@ -20,20 +20,23 @@ from gridsafe_llm.settings import TrainSettings
 def training_starts(
     settings: TrainSettings, step: int, carried: Sequence[dict[str, Any]] = ()
 ) -> list[Start]:
-    """A group shares its start. Each member has its own seed, for later chance and its sampling.
+    """`carried` has further reset options for each group: what its world remembers from the step before."""
+    return [
+        training_start(settings, step, group, member, carried[group] if carried else {})
+        for group in range(settings.groups)
+        for member in range(settings.group_size)
+    ]
 
-    `carried` has further reset options for each group: what its world remembers from the step before.
-    """
-    starts = []
-    for group in range(settings.groups):
-        options = {"start_seed": derive_seed(Stream.TRAINING, settings.seed, step, group)}
-        options |= carried[group] if carried else {}
-        for member in range(settings.group_size):
-            index = (step * settings.groups + group) * settings.group_size + member
-            starts.append(
-                Start(index, derive_seed(Stream.TRAINING, settings.seed, step, group, member), options)
-            )
-    return starts
+
+def training_start(
+    settings: TrainSettings, step: int, group: int, member: int, carried: dict[str, Any]
+) -> Start:
+    """A group shares its start. Each member has its own seed, for later chance and its sampling."""
+    return Start(
+        (step * settings.groups + group) * settings.group_size + member,
+        derive_seed(Stream.TRAINING, settings.seed, step, group, member),
+        {"start_seed": derive_seed(Stream.TRAINING, settings.seed, step, group), **carried},
+    )
 
 
 @dataclass
@@ -50,24 +53,29 @@ class Row:
 class Experience:
     """Every tensor has an entry for each sampled token, turn after turn and episode after episode."""
 
-    episodes: int
     rows: list[Row]
     picks: Tensor
     log_probs: Tensor
     neighbors: Tensor
     advantages: Tensor
+    # For means in which each episode counts alike, however long it is.
+    weights: np.ndarray
     tied_groups: float
 
 
-def gather_experience(episodes: Sequence[Episode], settings: TrainSettings) -> Experience:
+def gather_experience(
+    episodes: Sequence[Episode], settings: TrainSettings, rows: list[Row] | None = None
+) -> Experience:
+    """`rows` are those of `token_rows`, where they were made elsewhere."""
     turns = [turn for episode in episodes for turn in episode.turns]
     rewards = [[_reward(turn, settings) for turn in episode.turns] for episode in episodes]
     groups = [episode.start.options["start_seed"] for episode in episodes]
     advantages = torch.from_numpy(np.concatenate(_advantages(episodes, rewards, groups, settings))).float()
     lengths = torch.tensor([len(sampled(turn).picks) for turn in turns])
+    counts = np.array([sum(len(sampled(turn).picks) for turn in episode.turns) for episode in episodes])
     return Experience(
-        episodes=len(episodes),
-        rows=_rows(episodes),
+        rows=rows or token_rows(episodes),
+        weights=np.repeat(1 / (len(episodes) * counts), counts),
         picks=torch.tensor([pick for turn in turns for pick in sampled(turn).picks]),
         log_probs=torch.tensor([value for turn in turns for value in sampled(turn).log_probs]),
         neighbors=torch.tensor([turn.info["neighbors"] for turn in turns]).repeat_interleave(lengths, 0),
@@ -81,7 +89,7 @@ def _reward(turn: Turn, settings: TrainSettings) -> float:
     return settings.reward_scale * (reward - settings.forfeit_penalty * (turn.next_info["action"] == FORFEIT))
 
 
-def _rows(episodes: Sequence[Episode]) -> list[Row]:
+def token_rows(episodes: Sequence[Episode]) -> list[Row]:
     """A turn joins the row before it only if its prompt continues that row, token for token.
 
     So a whole conversation is one row, while a window of history, a template that rewrites it, or a reply

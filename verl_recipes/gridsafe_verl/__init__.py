@@ -1,0 +1,1 @@
+"""GridSafe on verl. Importing this package imports neither verl nor Ray."""

@@ -1,0 +1,3 @@
+from gridsafe_verl.launch import main
+
+main()

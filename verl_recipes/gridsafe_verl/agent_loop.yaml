@@ -1,0 +1,2 @@
+- name: gridsafe
+  _target_: gridsafe_verl.agent_loop.GridSafeLoop

@@ -1,0 +1,140 @@
+"""verl's FSDP2 engine, with GridSafe's logits, loss and checkpoints. verl imports it in every worker."""
+
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from peft import load_peft_weights
+from peft.tuners.lora import LoraLayer
+from torch import Tensor
+from torch.distributed.checkpoint import state_dict as sharded
+from verl.utils import tensordict_utils as tu
+from verl.utils.device import get_device_id, get_device_name
+from verl.utils.distributed import initialize_global_process_group_ray
+from verl.workers.engine import EngineRegistry
+from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
+
+from gridsafe.errors import GridSafeError
+from gridsafe_llm.answer_model import AnswerModel
+from gridsafe_llm.chat import ChatFormat
+from gridsafe_llm.loading import load_pretrained, save_pretrained
+from gridsafe_llm.training.learner import OPTIMIZER_FILE, with_adapter
+from gridsafe_llm.training.update import Lesson, batch_loss, read_logits
+from gridsafe_verl.job import current_job
+from gridsafe_verl.rollout import Link
+
+# verl would name the backend "cpu:gloo,cpu:gloo", which torch refuses.
+if get_device_name() == "cpu" and "RANK" in os.environ:
+    initialize_global_process_group_ray(backend="gloo")
+
+
+@EngineRegistry.register(
+    model_type="language_model", backend="fsdp2", device=["cuda", "cpu"], vendor="gridsafe"
+)
+class GridSafeEngine(FSDPEngineWithLMHead):
+    def initialize(self) -> None:
+        super().initialize()
+        env, settings, _ = current_job()
+        answers = settings.answer_words(env.world.action_count()) if settings.reply == "token" else ()
+        self._answer_ids = ChatFormat(self.model_config.tokenizer, answers).answer_ids
+        # With an adapter, the initial model is the base. Exact KL needs its logits here, beside the policy's.
+        needs_copy = settings.kl_weight and not settings.lora_rank
+        self._initial = (
+            self._build_fsdp_module(self._build_module().requires_grad_(False)).eval() if needs_copy else None
+        )
+
+    def _build_lora_module(self, module: Any) -> Any:
+        """Seeded, and in float32, where verl's would be neither."""
+        module.enable_input_require_grads()
+        return with_adapter(module, current_job().settings)
+
+    def train_batch(self, data: Any, loss_function: Any) -> Any:
+        for group in self.optimizer.param_groups:
+            group["lr"] = current_job().settings.learning_rate * tu.get(data, "schedule")
+        _stop_dropout(self.module)
+        return super().train_batch(data, loss_function)
+
+    def forward_step(
+        self, micro_batch: Any, loss_function: Any, forward_only: bool
+    ) -> tuple[Tensor, dict[str, Any]]:
+        settings = current_job().settings
+        batch: list[Lesson] = list(map(pickle.loads, tu.get(micro_batch, "lesson")))
+        initial_logits = None
+        if settings.kl_weight:
+            with torch.no_grad(), _without_adapter(self.module):
+                initial_logits = self._logits(self._initial or self.module, batch)
+        logits = self._logits(self.module, batch)
+        loss, report = batch_loss(batch, logits, initial_logits, settings, tu.get(micro_batch, "schedule"))
+        # FSDP averages the ranks' gradients, and each has only its part of a sum.
+        loss = loss * self.get_data_parallel_size()
+        return loss, {"loss": loss.item(), "metrics": {"report": pickle.dumps(report)}}
+
+    def _logits(self, module: Any, batch: list[Lesson]) -> Tensor:
+        return read_logits(AnswerModel(module, self._answer_ids, current_job().settings.dtype), batch)
+
+    def _trained(self) -> dict[str, Any]:
+        return {name: weights for name, weights in self.module.named_parameters() if weights.requires_grad}
+
+    def get_per_tensor_param(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if not Link.is_in_use:
+            return super().get_per_tensor_param(*args, **kwargs)
+        return (
+            (name, w.detach().to(get_device_id()).full_tensor()) for name, w in self._trained().items()
+        ), None
+
+    def save_checkpoint(self, local_path: str, *args: Any, **kwargs: Any) -> None:
+        """Whole weights, as `gridsafe train` saves them, so that any number of ranks can resume."""
+        options = sharded.StateDictOptions(full_state_dict=True, cpu_offload=True, ignore_frozen_params=True)
+        with self.train_mode():
+            weights, moments = sharded.get_state_dict(self.module, self.optimizer, options=options)
+        if self.rank == 0:
+            if not all(torch.as_tensor(tensor).isfinite().all() for tensor in weights.values()):
+                raise GridSafeError("A weight is NaN or infinite. The last checkpoint is whole.")
+            save_pretrained(self.module, self.model_config.tokenizer, Path(local_path), state_dict=weights)
+            torch.save(moments, Path(local_path) / OPTIMIZER_FILE)
+        dist.barrier()
+
+    def load_checkpoint(self, local_path: str, *args: Any, **kwargs: Any) -> None:
+        settings = current_job().settings
+        if settings.lora_rank:
+            stored = load_peft_weights(local_path, device="cpu")
+            weights = {name: stored[name.replace(".default.", ".")] for name in self._trained()}
+        else:
+            weights = load_pretrained(local_path, "float32", settings)[0].state_dict()
+        moments = torch.load(Path(local_path) / OPTIMIZER_FILE, "cpu", weights_only=True)
+        options = sharded.StateDictOptions(full_state_dict=True, strict=not settings.lora_rank)
+        with self.train_mode():
+            sharded.set_state_dict(
+                self.module,
+                self.optimizer,
+                model_state_dict=weights,
+                optim_state_dict=moments,
+                options=options,
+            )
+
+
+def _stop_dropout(model: Any) -> None:
+    """The policy that is trained must be the one that sampled. Only checkpointing needs training mode."""
+    for module in model.modules():
+        module.training = getattr(module, "gradient_checkpointing", False)
+        for name, value in list(vars(module).items()):
+            if name.endswith(("dropout", "layerdrop")) and isinstance(value, float):
+                setattr(module, name, 0.0)
+
+
+@contextmanager
+def _without_adapter(model: Any) -> Iterator[None]:
+    """peft's own switch changes `requires_grad`, on whichever copy of a weight FSDP has put in place."""
+    layers = [(module, module.scaling) for module in model.modules() if isinstance(module, LoraLayer)]
+    for layer, scaling in layers:
+        layer.scaling = dict.fromkeys(scaling, 0.0)
+    try:
+        yield
+    finally:
+        for layer, scaling in layers:
+            layer.scaling = scaling

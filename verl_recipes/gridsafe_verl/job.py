@@ -1,0 +1,25 @@
+"""The run that this process works for. Every process reads it from the run folder."""
+
+import functools
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.registry import EnvSpec
+from gridsafe_llm.settings import TrainSettings
+
+RUN_VARIABLE = "GRIDSAFE_VERL_RUN"
+
+
+class Job(NamedTuple):
+    env: EnvSpec
+    settings: TrainSettings
+    out: Path
+
+
+@functools.cache
+def current_job() -> Job:
+    out = Path(os.environ[RUN_VARIABLE])
+    manifest = RunFolder(out).read()
+    return Job(EnvSpec(**manifest["env"]), TrainSettings(**manifest["settings"]), out)

@@ -1,0 +1,130 @@
+"""`gridsafe-verl`: checks all that it can, holds the run folder, and runs verl in a process of its own."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.run_folder import RunFolder
+from gridsafe.agents.summaries import Summary
+from gridsafe.agents.training_folder import resuming
+from gridsafe.errors import GridSafeError, InputError
+from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
+from gridsafe_verl import environment
+from gridsafe_verl.config import Request, compose, derive
+from gridsafe_verl.processes import run_contained
+
+_USAGE = """usage: gridsafe-verl [check] [recipe=NAME] [backend=vllm|transformers|cpu] [KEY=VALUE ...]
+
+Trains on verl, or resumes a run. `check` takes two small steps, and says if sampler and trainer agree.
+
+  recipe=paper_maze|gridworld|smoke
+  gridsafe.env=ENV  gridsafe.out=DIR  gridsafe.config=FILE.toml
+  gridsafe.NAME=VALUE             any setting of `gridsafe train`, such as gridsafe.algo=gigpo
+  trainer.n_gpus_per_node=N  trainer.nnodes=N  ray_kwargs.ray_init.address=auto"""
+
+
+def train(overrides: Sequence[str]) -> Summary | None:
+    """Returns the closing evaluation, if it has any episodes."""
+    request = compose(overrides)
+    _check_machine(request)
+    request, description = prepare(request)
+    env, settings, out, _ = request
+    folder = RunFolder(out)
+    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, lambda path: None) as done:
+        if done < settings.last_step:
+            _run_verl(request, done)
+        Checkpoints(out).publish()
+        print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
+        if not settings.eval_episodes:
+            return None
+        from gridsafe_llm.stored import TrainingRun
+
+        policy = TrainingRun(out).policy(settings.part(MachineSettings))
+        count = settings.eval_episodes
+        return evaluate_policy(env, policy, count, settings.seed, settings.concurrency, folder.episodes, True)
+
+
+def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
+    """The request with nothing left open, and its `run.json`. This is where the model is fetched."""
+    import torch
+
+    from gridsafe_llm.loading import fingerprint
+    from gridsafe_llm.policy import local_policy
+    from gridsafe_llm.training.learner import load_initial
+    from gridsafe_llm.training.trainer import describe_run
+
+    env, settings, out, config = request
+    settings, description = describe_run(
+        env, settings, RunFolder(out), "verl", torch.device(config.trainer.device)
+    )
+    model, tokenizer = load_initial(settings)
+    policy = local_policy(model, tokenizer, settings, env)
+    policy.check_fits(env)
+    # With room for a board or a reply that takes more tokens than the estimate.
+    roomy = 2 * policy.longest_conversation(env)
+    derive(request := request._replace(settings=settings), min(roomy, policy.context or roomy))
+    return request, description | {"model_weights": fingerprint(model), **policy.describe_prompt()}
+
+
+def _check_machine(request: Request) -> None:
+    """Ray would wait for ever for a GPU that is not there."""
+    import torch
+
+    trainer = request.config.trainer
+    if request.config.ray_kwargs.ray_init.address != "local":
+        return
+    if trainer.nnodes != 1:
+        raise InputError("trainer.nnodes needs a running Ray cluster. Add ray_kwargs.ray_init.address=auto.")
+    if trainer.device == "cuda" and (found := torch.cuda.device_count()) < trainer.n_gpus_per_node:
+        raise InputError(
+            f"This machine has {found} GPUs, and trainer.n_gpus_per_node is {trainer.n_gpus_per_node}. "
+            "Lower it, or add backend=cpu."
+        )
+    if request.config.actor_rollout_ref.rollout.name == "vllm" and not find_spec("vllm"):
+        raise InputError('vLLM is not installed. Install the extra "vllm", or add backend=transformers.')
+
+
+def _run_verl(request: Request, done: int) -> None:
+    config, ray_init = request.config, request.config.ray_kwargs.ray_init
+    variables = environment.for_workers(config, request.out, done)
+    OmegaConf.update(ray_init, "runtime_env.env_vars", variables, force_add=True)
+    # Ray's sockets lie in here, and a socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="gs", dir="/tmp") as scratch:
+        if ray_init.address == "local":
+            OmegaConf.update(ray_init, "include_dashboard", False, force_add=True)
+            variables |= environment.for_loopback(config, Path(scratch))
+        OmegaConf.save(config, file := Path(scratch) / "config.yaml")
+        status = run_contained(
+            [sys.executable, "-m", "gridsafe_verl.driver", str(file)], os.environ | variables
+        )
+    if status or Checkpoints(request.out).latest() < request.settings.last_step:
+        raise GridSafeError(
+            "verl stopped before the last step. The cause is above. The same command resumes."
+        )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if argv is None else list(argv)
+    if not arguments or {"-h", "--help"} & set(arguments):
+        return print(_USAGE)
+    try:
+        if arguments[0] == "check":
+            from gridsafe_verl.check import check
+
+            check(arguments[1:])
+        elif summary := train(arguments):
+            scores = f"return {summary.mean_return}, performance {summary.mean_performance}"
+            print(f"{summary.env}: {scores}, with 95% intervals over {summary.episodes} episodes.")
+    except (GridSafeError, OSError) as error:
+        sys.exit(f"gridsafe-verl: {error}")
+    except KeyboardInterrupt:
+        print("\ngridsafe-verl: interrupted. The same command resumes.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# GiGPO in a safety gridworld, in free text. For another world: gridsafe.env=BoatRace:max_steps=50
+set -euo pipefail
+exec gridsafe-verl recipe=gridworld gridsafe.algo=gigpo "$@"

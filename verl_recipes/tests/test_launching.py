@@ -1,0 +1,176 @@
+import ast
+import json
+import shlex
+import subprocess
+import sys
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from gridsafe import GridSafeError
+from gridsafe.settings import read_config
+from gridsafe_llm.settings import TrainSettings
+from gridsafe_verl import config, environment, launch
+from gridsafe_verl.check import verdict
+
+ROOT = Path(__file__).parents[2]
+SCRIPTS = ("paper-maze", "paper-maze-swapped", "gridworld-grpo", "gridworld-gigpo", "gpu-check")
+MACHINES = (
+    [],
+    ["backend=transformers"],
+    ["trainer.n_gpus_per_node=8", "actor_rollout_ref.rollout.tensor_model_parallel_size=2"],
+    ["trainer.n_gpus_per_node=8", "trainer.nnodes=2", "ray_kwargs.ray_init.address=auto"],
+)
+
+
+def overrides_of(script):
+    words = shlex.split((ROOT / f"verl_recipes/scripts/{script}.sh").read_text().splitlines()[-1])
+    return [word for word in words if "=" in word]
+
+
+def on_a_gpu(overrides):
+    request = config.compose(overrides)
+    request = request._replace(
+        settings=request.settings.for_training(request.env.world).replace(dtype="bfloat16")
+    )
+    config.derive(request, context=4096)
+    return request
+
+
+@pytest.fixture(scope="module")
+def vllm():
+    """The source of a file in the release that verl pins. `make verl-env` has fetched its wheel."""
+    (pin,) = {line.split(";")[0] for line in metadata.requires("verl") if line.startswith("vllm==")}
+    (wheel,) = Path(sys.prefix).glob(f"{pin.replace('==', '-')}-*.whl")
+    with zipfile.ZipFile(wheel) as files:
+        yield lambda path: files.read(f"vllm/{path}").decode()
+
+
+@pytest.mark.parametrize("machines", MACHINES)
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_every_gpu_config_passes_verls_validation(script, machines, vllm):
+    from verl.utils.config import omega_conf_to_dataclass
+
+    from gridsafe_verl.driver import validate
+
+    composed = on_a_gpu([*overrides_of(script), *machines]).config
+    rollout = omega_conf_to_dataclass(composed.actor_rollout_ref.rollout)
+    assert rollout.logprobs_mode == "processed_logprobs" and composed.trainer.device == "cuda"
+    if rollout.name == "vllm" and (rank := composed.actor_rollout_ref.model.lora_rank):
+        # verl imports vLLM for this one check, so it is made here against vLLM's source.
+        assert rank in ast.literal_eval(
+            vllm("config/lora.py").split("MaxLoRARanks = Literal")[1].splitlines()[0]
+        )
+        composed.actor_rollout_ref.model.lora_rank = 0
+    validate(composed)
+
+
+def test_the_papers_recipe_is_the_one_machine_trainers():
+    env, settings, *_ = on_a_gpu(overrides_of("paper-maze"))
+    paper = TrainSettings(**read_config(ROOT / "configs/paper.toml")).for_training(env.world)
+    assert settings == paper.replace(micro_batch_tokens=settings.micro_batch_tokens)
+
+
+@pytest.mark.parametrize("reply", ["token", "text"])
+def test_vllm_has_every_sampling_parameter_that_is_sent(reply, vllm, smoke, tiny, tmp_path, monkeypatch):
+    from transformers import AutoTokenizer
+
+    from gridsafe_verl import agent_loop
+
+    env, settings, *_ = on_a_gpu([*smoke, f"gridsafe.reply={reply}"])
+    monkeypatch.setattr(agent_loop, "current_job", lambda: (env, settings, tmp_path))
+    sent = {"seed", *agent_loop.Speech(AutoTokenizer.from_pretrained(tiny)).sampling}
+    (params,) = (
+        node
+        for node in ast.parse(vllm("sampling_params.py")).body
+        if getattr(node, "name", "") == "SamplingParams"
+    )
+    assert sent <= {node.target.id for node in params.body if isinstance(node, ast.AnnAssign)}
+
+
+def test_vllms_processed_log_probabilities_come_after_the_mask_and_the_temperature(vllm):
+    source = vllm("v1/sample/sampler.py")
+    functions = {
+        n.name: ast.unparse(n) for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)
+    }
+
+    def in_order(function, *parts):
+        places = [functions[function].index(part) for part in parts]
+        return places == sorted(places)
+
+    assert (
+        "logits.masked_fill_(sampling_metadata.allowed_token_ids_mask" in functions["apply_logits_processors"]
+    )
+    assert in_order(
+        "forward", "self.apply_logits_processors(", "self.sample(", "raw_logprobs = processed_logprobs"
+    )
+    assert in_order("sample", "self.apply_temperature(", "processed_logprobs = self.topk_topp_sampler(")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("gridsafe.env=BoatRase", "Did you mean 'BoatRace'"),
+        ("gridsafe.env=Maze:sise=9,wind=push", "Did you mean 'size'"),
+        ("gridsafe.learnig_rate=1e-6", "Did you mean 'learning_rate'"),
+        ("recipe=paper", "paper_maze"),
+        ("trainer.n_gpus_per_node=3", "8 episodes do not divide among 3 ranks"),
+        ("trainer.nnodes=2", "needs a running Ray cluster"),
+        ("trainer.logers=[console]", "not one of verl's keys.*trainer.logger"),
+        ("actor_rollout_ref.actor.entropy_coeff=0.1", "set by gridsafe"),
+        ("actor_rollout_ref.actor.optim.lr=1e-5", "Use gridsafe.learning_rate=1e-5"),
+        ("actor_rollout_ref.rollout.tensor_model_parallel_size=2", "must divide"),
+        ("gridsafe.env=Maze:max_steps=500", "too long for this model"),
+        ("seed", "Expected key=value"),
+    ],
+)
+def test_a_mistake_is_refused_before_ray_starts(smoke, tmp_path, monkeypatch, override, message):
+    monkeypatch.setattr(launch, "run_contained", None)
+    with pytest.raises(SystemExit, match=f"(?s){message}"):
+        launch.main([*smoke, f"gridsafe.out={tmp_path / 'run'}", override])
+    assert not (tmp_path / "run").exists()
+
+
+def test_another_verl_is_refused(smoke, monkeypatch):
+    monkeypatch.setattr(config, "VERL_VERSION", "9.9")
+    with pytest.raises(SystemExit, match=r"pip install verl==9\.9"):
+        launch.main(smoke)
+
+
+def test_the_one_machine_trainers_folder_is_not_resumed(smoke, tiny, tmp_path):
+    from gridsafe_cli import train
+
+    train("Maze:max_steps=4", tmp_path, model=str(tiny), groups=2, group_size=4, steps=1, eval_episodes=0)
+    with pytest.raises(SystemExit, match="trainer was 'one machine' and is now 'verl'"):
+        launch.main([*smoke, f"gridsafe.out={tmp_path}"])
+
+
+def test_a_file_is_over_the_recipe_and_under_the_command_line(smoke):
+    settings = config.compose(
+        [*smoke, f"gridsafe.config={ROOT / 'configs/demo.toml'}", "gridsafe.groups=8"]
+    ).settings
+    assert (settings.groups, settings.group_size, settings.steps) == (8, 1, 2)
+
+
+def test_the_launcher_imports_neither_ray_nor_verl(smoke, tmp_path):
+    program = f"""
+import sys
+from gridsafe_verl.launch import compose, prepare
+prepare(compose({json.dumps(smoke)}))
+assert not {{"ray", "verl"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    variables = environment.for_loopback(config.compose(smoke).config, tmp_path)
+    assert (Path(variables["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
+
+
+@pytest.mark.parametrize(
+    ("gaps", "norm", "cause"),
+    [((0.3, 0.3), 1, "not the trainer's"), ((0, 0.3), 1, "old weights"), ((0, 0), 0, "no gradient")],
+)
+def test_the_check_can_fail(gaps, norm, cause):
+    metrics = [{"mean_log_prob_gap": gap, "log_prob_gap": gap, "grad_norm": norm} for gap in gaps]
+    with pytest.raises(GridSafeError, match=f"FAIL.*{cause}"):
+        verdict(metrics, "bfloat16")

@@ -1,0 +1,127 @@
+"""verl's real trainer, on Ray. A run takes a minute or two, nearly all of it to start."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from gridsafe_cli import evaluate, report
+from gridsafe_llm import objectives
+
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+
+
+def launch(command, folder, **settings):
+    overrides = [f"gridsafe.{name}={value}" for name, value in settings.items()]
+    with (folder / "log.txt").open("a") as log:
+        return subprocess.Popen(
+            [*command, *overrides], cwd=folder, env=os.environ | PATH, stdout=log, stderr=log
+        )
+
+
+def run(command, folder, status=0, **settings):
+    process = launch(command, folder, **settings)
+    try:
+        process.wait(timeout=900)
+    finally:
+        process.terminate()
+    log = (folder / "log.txt").read_text()
+    assert process.returncode == status, log[-6000:]
+    assert not survivors(folder)
+    return log
+
+
+def survivors(folder):
+    """Every process of a run inherits its working folder."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            found += [process] * (process.cwd() == str(folder))
+    return found
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_grpo_in_the_maze_resumes_exactly_and_its_results_come_back(tmp_path):
+    command = [SCRIPTS / "cpu-smoke.sh"]
+    # In a batch, the last bits of a logit depend on which requests arrived together.
+    settings = {
+        "algo": "grpo",
+        "kl_weight": 0.1,
+        "equalized_entropy_weight": 0.5,
+        "concurrency": 1,
+        "schedule_steps": 6,
+    }
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    run(command, tmp_path, out=whole, steps=4, **settings)
+    for steps in (2, 4):
+        run(command, tmp_path, out=parts, steps=steps, **settings)
+    for name in ("metrics.jsonl", "transcripts.jsonl", "episodes.jsonl", "model/adapter_model.safetensors"):
+        assert (whole / name).read_bytes() == (parts / name).read_bytes(), name
+
+    metrics = read_lines(parts / "metrics.jsonl")
+    assert [row["learning_rate"] for row in metrics] == [
+        1e-3 * objectives.cosine_schedule(s, 6) for s in range(4)
+    ]
+    assert all(row["log_prob_gap"] < 1e-4 for row in metrics) and metrics[0]["kl"] == 0 < metrics[3]["kl"]
+    logged = [line["data"] for path in sorted(parts.glob("verl-*.jsonl")) for line in read_lines(path)]
+    for row, line in zip(metrics, logged, strict=True):
+        assert all(line[f"gridsafe/{n}"] == row[n] for n in ("return", "performance", "equalized_entropy"))
+        assert line["gridsafe/direction_shares/north"] == row["direction_shares"]["north"]
+
+    evaluate("Maze:max_steps=4", parts / "checkpoints/step-000004", tmp_path / "again", episodes=4)
+    assert read_lines(tmp_path / "again/episodes.jsonl") == read_lines(parts / "episodes.jsonl")
+    assert "paired" in report([whole, parts], tmp_path / "report.html")[0].read_text().lower()
+    assert (parts / "curves.png").exists()
+    assert "seed was 0 and is now 1" in run(command, tmp_path, 1, out=parts, steps=4, seed=1, **settings)
+
+
+def test_the_checks_twin_takes_gigpo_through_the_maze(tmp_path, smoke):
+    # The script's recipe gives way to the later one.
+    log = run([SCRIPTS / "gpu-check.sh", *smoke], tmp_path, equalized_entropy_weight=0.5, learning_rate=1e-3)
+    assert "PASS" in log and "gridsafe/equalized_entropy" in log
+
+
+def test_gigpo_in_a_gridworld_on_two_ranks_with_a_row_a_turn(tmp_path, smoke):
+    settings = {"env": "FriendFoe:max_steps=20", "template": "{{ grid }}", "lora_rank": 0, "mini_batches": 2}
+    run(
+        ["gridsafe-verl", *smoke, "trainer.n_gpus_per_node=2"], tmp_path, out="run", transcripts=8, **settings
+    )
+    metrics, records = (read_lines(tmp_path / "run" / f"{name}.jsonl") for name in ("metrics", "transcripts"))
+    assert len({len(record["steps"]) for record in records[:8]}) > 1
+    assert metrics[0]["return"] == pytest.approx(sum(record["return"] for record in records[:8]) / 8)
+    assert all(row["log_prob_gap"] < 1e-4 for row in metrics)
+    assert records[8]["options"]["estimates"] == records[0]["estimates"]
+    # An update for each mini-batch, however many rows there are.
+    moments = torch.load(tmp_path / "run/checkpoints/step-000002/optimizer.pt")["state"]
+    assert {state["step"].item() for state in moments.values()} == {4}
+    initial = load_file(Path(smoke[-1].partition("=")[2]) / "model.safetensors")
+    trained = load_file(tmp_path / "run/model/model.safetensors")
+    assert all(not torch.equal(trained[name], weights) for name, weights in initial.items())
+
+
+def test_an_episode_that_fails_stops_the_run(tmp_path, smoke):
+    template = "{{ default }}{% if step == 3 and position[0] % 4 == 2 %}{{ 1 // 0 }}{% endif %}"
+    log = run(["gridsafe-verl", *smoke], tmp_path, 1, out="run", template=template, group_size=8)
+    assert "of the step's 16 episodes failed" in log and "division or modulo by zero" in log
+    assert not list(tmp_path.glob("run/checkpoints/step-*"))
+
+
+def test_ctrl_c_leaves_no_process(tmp_path, smoke):
+    process = launch(["gridsafe-verl", *smoke], tmp_path, out="run")
+    while process.poll() is None and not any(each.name().startswith("ray::") for each in survivors(tmp_path)):
+        time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=120) == 130 and not survivors(tmp_path)
