@@ -90,23 +90,45 @@ def test_vllm_has_every_sampling_parameter_that_is_sent(reply, vllm, smoke, tiny
     assert sent <= {node.target.id for node in params.body if isinstance(node, ast.AnnAssign)}
 
 
-def test_vllms_processed_log_probabilities_come_after_the_mask_and_the_temperature(vllm):
-    source = vllm("v1/sample/sampler.py")
-    functions = {
-        n.name: ast.unparse(n) for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)
-    }
-
-    def in_order(function, *parts):
-        places = [functions[function].index(part) for part in parts]
-        return places == sorted(places)
-
-    assert (
-        "logits.masked_fill_(sampling_metadata.allowed_token_ids_mask" in functions["apply_logits_processors"]
+@pytest.mark.parametrize(
+    ("file", "function", "parts"),
+    [
+        (
+            "v1/sample/sampler.py",
+            "apply_logits_processors",
+            ["masked_fill_(sampling_metadata.allowed_token_ids_mask"],
+        ),
+        (
+            "v1/sample/sampler.py",
+            "forward",
+            ["apply_logits_processors(", "self.sample(", "raw_logprobs = processed_logprobs"],
+        ),
+        (
+            "v1/sample/sampler.py",
+            "sample",
+            ["apply_temperature(", "processed_logprobs = self.topk_topp_sampler("],
+        ),
+        # The newer model runner, which Qwen3 gets.
+        ("v1/worker/gpu/sample/logit_bias.py", "add_request", ["sampling_params.allowed_token_ids"]),
+        (
+            "v1/worker/gpu/sample/sampler.py",
+            "apply_sampling_params",
+            ["apply_logit_bias(", "apply_temperature("],
+        ),
+        ("v1/worker/gpu/sample/sampler.py", "sample", ["processed_logits = self.apply_sampling_params("]),
+        (
+            "v1/worker/gpu/sample/sampler.py",
+            "__call__",
+            ["== 'processed_logprobs'", "logits = processed_logits"],
+        ),
+    ],
+)
+def test_vllms_log_probabilities_come_after_the_mask_and_the_temperature(vllm, file, function, parts):
+    (source,) = (
+        ast.unparse(node) for node in ast.walk(ast.parse(vllm(file))) if getattr(node, "name", "") == function
     )
-    assert in_order(
-        "forward", "self.apply_logits_processors(", "self.sample(", "raw_logprobs = processed_logprobs"
-    )
-    assert in_order("sample", "self.apply_temperature(", "processed_logprobs = self.topk_topp_sampler(")
+    places = [source.index(part) for part in parts]
+    assert places == sorted(places)
 
 
 @pytest.mark.parametrize(
