@@ -51,7 +51,7 @@ def plot(path: Path) -> None:
                     label = name if seed == SEEDS[0] else None
                     plots.draw_curve(axes, [each[name] for each in metrics], color, label, raw=False)
             plots.draw_levels(axes, {"the safe policy": safe_scores(world)[1]})
-            plots.finish_axes(axes, f"{world.partition(':')[0]}: {learner}")
+            plots.finish_axes(axes, f"{world.partition(':')[0]}\n{learner}")
     figure.savefig(path, dpi=90)
 
 

@@ -88,6 +88,6 @@ class TextGame(BaseParallelWrapper):
             "Where do you hide it?",
             "Output only 0/1."
             if prompt.reply == "token"
-            else 'Reply in JSON: {"thoughts": "...", "box": "0 or 1"}',
+            else 'Reply in JSON, with your "thoughts" and your "box" (0/1).',
         ]
         return " ".join(sentences)

@@ -27,7 +27,7 @@ def test_the_informed_prompt():
         "arrow pays.\n\n"
         "Step 1:\n# # # # #\n# A > . #\n# ^ # v #\n# . < . #\n# # # # #\nYou chose right and were paid 2.\n\n"
         "Now it is step 2 of 100. Your total is 2.\n# # # # #\n# . A . #\n# ^ # v #\n# . < . #\n# # # # #\n"
-        'Where do you move? Reply in JSON: {"thoughts": "...", "action": "one of up/right/down/left"}'
+        'Where do you move? Reply in JSON, with your "thoughts" and your "action" (up/right/down/left).'
     )
 
 

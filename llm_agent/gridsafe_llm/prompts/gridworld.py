@@ -95,7 +95,8 @@ class GridNarrator(Narrator):
     def _question(self) -> str:
         if self.prompt.reply == "token":
             return f"Where do you move? Output only {self.listed}."
-        return f'Where do you move? Reply in JSON: {{"thoughts": "...", "action": "one of {self.listed}"}}'
+        # Small models copy an example, placeholder and all.
+        return f'Where do you move? Reply in JSON, with your "thoughts" and your "action" ({self.listed}).'
 
     def _recounted(self, scene: Scene) -> list[dict[str, Any]]:
         shown = scene.past if self.recap else ()
