@@ -118,7 +118,7 @@ def _with_json_read(text: str) -> str:
         return text
     while isinstance(value, dict):
         fields = {key.casefold(): field for key, field in value.items()}
-        if fields.get("action") in ("move", "go") and "direction" in fields:
+        if fields.get("action") in ("move", "go"):
             del fields["action"]
         value = next((fields[key] for key in _KEYS if key in fields), ...)
     answer = "" if value is ... else f"<answer>{str(value).replace('<', ' ')}</answer>"

@@ -30,6 +30,7 @@ SPELLINGS = [
     '{"thoughts": "the "goal" is near", "action": "%s"}',
     "{'thoughts': 'hm', 'move': '%s'}",
     '{"action": "move", "direction": "%s"}',
+    '{"action": "move", "move": "%s"}',
     '{"action": %s}',
     '{"action": "jump"}\nOn second thoughts:\n{"action": "%s"}',
     "<answer>%s</answer>",
