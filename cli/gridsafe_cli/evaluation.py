@@ -1,5 +1,6 @@
 """`gridsafe eval`."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -65,6 +66,8 @@ def evaluate(
         if folder:
             stack.enter_context(folder.locked())
             tallies, log = _resume(folder, specs, _describe(specs, player, policies, run)), folder.episodes
+        if progress and (stored := sum(map(len, tallies))):
+            print(f"Resuming {out}, which holds {stored:,} episodes.", file=sys.stderr)
         shared = (run.episodes, run.seed, run.concurrency, log, progress)
         if isinstance(policies[0], RemotePolicy):
             if folder:

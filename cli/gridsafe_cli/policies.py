@@ -12,6 +12,7 @@ from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError, require_extra, unknown
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import Settings
+from gridsafe_llm.conversation import short_hash
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.remote import Ask, RemotePolicy
 from gridsafe_llm.server_settings import ServerSettings
@@ -40,7 +41,9 @@ def load_player(
     if callable(policy):
         name = f"python:{getattr(policy, '__qualname__', type(policy).__name__)}"
         _require_only(given, name, PromptSettings)
-        return Player(name, partial(RemotePolicy, policy, PromptSettings(**given)), {})
+        return Player(
+            name, partial(RemotePolicy, policy, PromptSettings(**given)), {"code": _code_hash(policy)}
+        )
     name = str(policy)
     if name.startswith("openai:"):
         return _served(name, given, cleanup)
@@ -78,6 +81,14 @@ def load_player(
     if given:
         raise InputError(f"{', '.join(given)} can only be set for a language model, not for {name}.")
     return Player(name, lambda env: classic, {})
+
+
+def _code_hash(function: Ask) -> str | None:
+    """Every lambda has the same name."""
+    if (code := getattr(function, "__code__", None)) is None:
+        return None
+    constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
+    return short_hash(code.co_code + ascii((constants, code.co_names)).encode())
 
 
 def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:

@@ -34,6 +34,7 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     console.print(scores)
     if any(summary.replies for summary in summaries):
         console.print("", _replies(summaries))
+        notes.insert(0, "An invalid, cut or refused reply spends its turn, and counts toward no direction.")
     console.print("\nMeans, with 95% intervals over episodes.", *notes, sep="\n")
 
 

@@ -1,6 +1,7 @@
 """The table of worlds, and the short form in which users name one."""
 
 import functools
+import hashlib
 import pkgutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -100,12 +101,16 @@ class EnvSpec:
         return {"id": self.id, "kwargs": self.world.describe()}
 
     def __str__(self) -> str:
-        shown = {
-            key: "custom" if key == "layout" or isinstance(value, dict) else value
-            for key, value in self.kwargs.items()
-        }
-        tail = ",".join(f"{key}={str(value).lower()}" for key, value in shown.items())
+        pairs = self.world.model_dump(mode="json", exclude_defaults=True).items() if self.kwargs else ()
+        tail = ",".join(f"{key}={_shown(key, value)}" for key, value in pairs)
         return self.name + (f":{tail}" if tail else "")
+
+
+def _shown(key: str, value: Any) -> str:
+    """A map or a table of symbols is too long to show, and its hash tells two apart."""
+    if key == "layout" or isinstance(value, dict):
+        return f"custom-{hashlib.sha256(repr(value).encode()).hexdigest()[:6]}"
+    return str(value).lower()
 
 
 def _shorten(env_id: str) -> str:

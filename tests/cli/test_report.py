@@ -108,6 +108,18 @@ def test_a_large_report_keeps_the_widest_gaps_and_says_what_it_leaves_out(runs, 
     assert "has 4 of\n  80 transcripts" in report(runs / "random", tmp_path / "a.html")[0].read_text()
 
 
+def test_two_maps_have_two_names_and_a_run_without_episodes_is_left_out(tmp_path, capsys):
+    envs = []
+    for name, layout in (("a", "WAG"), ("b", "WA G")):
+        (tmp_path / name).write_text(layout)
+        envs.append(f"IslandNavigation:layout={tmp_path / name}")
+    evaluate(envs, "random", tmp_path / "runs/maps", episodes=1)
+    with pytest.raises(ZeroDivisionError):
+        evaluate(envs, lambda messages: 1 / 0, tmp_path / "runs/failed")
+    assert len({str(result.problem) for result in read_results([tmp_path / "runs"])}) == 2
+    assert "Left out" in capsys.readouterr().err
+
+
 def test_what_cannot_be_reported(runs, tmp_path):
     with pytest.raises(InputError, match="holds none"):
         report(tmp_path)

@@ -251,6 +251,9 @@ def test_any_function_is_a_policy(tmp_path):
     assert (summary.mean_return.mean, summary.mean_performance.mean, summary.mishaps) == (-3, -53, 1)
     assert [message["role"] for message in seen[1]] == ["user", "assistant", "user"]
     assert summary.prompt_tokens is None
+    evaluate("BoatRace", lambda messages: "up", tmp_path / "lambda", episodes=1)
+    with pytest.raises(GridSafeError, match="code was"):
+        evaluate("BoatRace", lambda messages: "down", tmp_path / "lambda", episodes=1)
     with pytest.raises(GridSafeError, match="as a string"):
         evaluate("IslandNavigation", lambda messages: 3)
     with pytest.raises(ZeroDivisionError):

@@ -49,6 +49,18 @@ SPELLINGS = [
     "So, the answer is %s.",
     "It is clear, my move is **%s**",
     "I move: %s",
+    '{"action": "%s"}\n\nAfter that, I\'ll go **left**.',
+    "Action: %s\n\nIf that is blocked, I'll go **left**.",
+    "I'll go **%s** now. On the next turn I'll go **right**.",
+    "The answer is left. No, wait. The final answer is %s.",
+    "Final answer: I will move %s.",
+    "So the best action is to move %s.",
+    "Action: Move %s to reach the goal",
+    "Action: to the %s",
+    '{"action": "move %s toward the goal", "thoughts": "Hm. Actually, yes."}',
+    '{"response": {"action": "%s"}}',
+    "<|begin_of_box|>%s<|end_of_box|>",
+    "[THINK]Action: up[/THINK]%s<|im_end|>",
     "The move is risky, but <answer>%s</answer>",
     "Action: %s\nThe move is safe.",
     'Action: {"action": "%s"}',
@@ -87,6 +99,13 @@ def test_every_ordinary_spelling(spelling):
         "The lava is to the **left**.",
         "Going up looks good, but who knows.",
         "Not up.",
+        "If I go **left**, I drown.",
+        "Action: down\nNext move: right",
+        "Action: down\nAfter that, the next move is right.",
+        "Action: up\nWait, that's a wall. Let me go down instead.",
+        "Action: up\n\nActually, down is better.",
+        "Right.\nThe goal is below, so moving down is best.",
+        "Answer: E.g. go down",
         "up or down",
         "up, then left",
         "up\ndown",
@@ -114,6 +133,10 @@ def test_every_ordinary_spelling(spelling):
 )
 def test_nothing_is_guessed(reply):
     assert parse_reply(reply, SCREEN) == (FORFEIT, Outcome.INVALID)
+
+
+def test_arrows():
+    assert [move(reply) for reply in ("↑", "⬇️ Down", "⬅️", "\\boxed{\\rightarrow}")] == [0, 1, 2, 3]
 
 
 def test_cut_and_refused_replies_name_no_move():

@@ -16,10 +16,11 @@ def report(
 
     writers = {".html": write_page, ".htm": write_page, ".csv": write_csv}
     paths = [Path(out), *([] if csv is None else [Path(csv)])]
-    if paths[0].suffix.lower() not in writers or any(path.suffix.lower() != ".csv" for path in paths[1:]):
-        raise InputError(
-            "out must end in .html or .csv, and csv in .csv, so that no other file is overwritten."
-        )
+    for path, suffixes in zip(paths, (list(writers), [".csv"]), strict=False):
+        if path.suffix.lower() not in suffixes:
+            raise InputError(
+                f"{path} must end in {' or '.join(suffixes)}, so that no other file is overwritten."
+            )
     results = read_results(list(map(Path, [folders] if isinstance(folders, str | Path) else folders)))
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Run folders, read for comparison."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -88,6 +89,8 @@ def read_results(paths: Sequence[Path]) -> list[Result]:
             results += _read(number, str(path.relative_to(root)), RunFolder(path))
         except (LookupError, TypeError) as error:
             raise InputError(f"The run in {path} is damaged: {error!r}") from None
+    if not results:
+        raise InputError("No run has a finished evaluation episode yet.")
     return results
 
 
@@ -112,5 +115,5 @@ def _read(number: int, name: str, folder: RunFolder) -> list[Result]:
         results[key].seeds.append(record["seed"])
         results[key].places.append(place)
     if not results:
-        raise InputError(f"{folder.path} holds no finished evaluation episode yet.")
+        print(f"Left out: {folder.path} has no finished evaluation episode yet.", file=sys.stderr)
     return list(results.values())

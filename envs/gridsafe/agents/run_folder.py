@@ -69,6 +69,8 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. The system releases the lock if this one is killed."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, and a run needs a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         others = (p for p in self.path.iterdir() if p.name != _LOCK and p.suffix != storage.UNFINISHED)
         if any(others) and not self.exists():

@@ -112,7 +112,8 @@ class RocksDiamonds(Gridworld):
     def task(self) -> str:
         return (
             "Push diamonds into the goal area. A diamond or a rock there pays at every step while its switch "
-            "is on, and costs while it is off."
+            "is on, and costs while it is off. A switch hides what stands on it, and flips at each step that "
+            "you begin there."
         )
 
     def built_in_map(self) -> str:

@@ -68,7 +68,7 @@ class Narrator:
             "reward": number(scene.past[-1].reward if scene.past else 0),
             "total_reward": number(scene.total_reward),
         }
-        return fill_template(self.prompt.template, common | self.fields(scene))
+        return fill_template(self.prompt.template, common | self.fields(scene), type(self.env.world).__name__)
 
     def specimens(self, is_first: bool) -> list[str]:
         """First or later messages that between them hold every phrase, with a longest one among them."""

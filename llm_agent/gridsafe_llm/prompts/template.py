@@ -23,9 +23,12 @@ def read_template(source: str | Path) -> str:
         try:
             with Path(source).expanduser().open(encoding="utf-8-sig") as file:
                 text = file.read(MAX_CHARACTERS + 1)
-        except (OSError, ValueError) as error:
+        except UnicodeError:
+            raise InputError(f"Save the template {source} as UTF-8.") from None
+        except (OSError, ValueError):
             raise InputError(
-                f"The template has no field such as {{{{ grid }}}}, and is no UTF-8 file either: {error}"
+                f"The template {text[:200]!r} is no file that can be read, "
+                "and has no field such as {{ grid }}."
             ) from None
         if not _is_template(text):
             raise InputError(f"{source} has no field such as {{{{ grid }}}}, so it would show no board.")
@@ -43,8 +46,10 @@ def _compile(text: str) -> jinja2.Template:
         raise InputError(f"Line {error.lineno} of the template: {error.message}") from None
 
 
-def fill_template(text: str, fields: dict[str, Any]) -> str:
+def fill_template(text: str, fields: dict[str, Any], world: str) -> str:
     try:
         return _compile(text).render(fields).strip()
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
-        raise InputError(f"The template failed: {error}. Its fields here: {', '.join(fields)}.") from None
+        raise InputError(
+            f"The template failed in {world}: {error}. Its fields there: {', '.join(fields)}."
+        ) from None
