@@ -33,6 +33,8 @@ from gridsafe_verl.trainer import read_update
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 TERMS = ("policy", "kl_weight", "equalized_entropy_weight", "entropy_weight")
 SCHEDULE = 0.5
+# As on a GPU.
+CHECKPOINTING = "actor_rollout_ref.model.enable_gradient_checkpointing=true"
 RIGS = {
     "conversation": ["env=Maze:max_steps=3,wind_probability=0.4", "lora_rank=4"],
     "turns": ["env=IslandNavigation:max_steps=4", "lora_rank=0", "history=0", "template={{ grid }}"],
@@ -99,7 +101,7 @@ def verl_gradient(worker, experience, settings):
 def compare(rig):
     given = ["groups=2", "group_size=3", "kl_weight=1", "algo=grpo", f"out={current_out}", *RIGS[rig]]
     (current_out / "run.json").unlink(missing_ok=True)
-    request, description = prepare(compose([*sys.argv[1:], *(f"gridsafe.{each}" for each in given)]))
+    request, description = prepare(compose([*sys.argv[1:], CHECKPOINTING, *(f"gridsafe.{each}" for each in given)]))
     env, base, _, config = request
     set_job(description, base)
     worker = ActorRolloutRefWorker(config.actor_rollout_ref, role="actor")
