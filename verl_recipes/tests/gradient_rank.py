@@ -101,7 +101,9 @@ def verl_gradient(worker, experience, settings):
 def compare(rig):
     given = ["groups=2", "group_size=3", "kl_weight=1", "algo=grpo", f"out={current_out}", *RIGS[rig]]
     (current_out / "run.json").unlink(missing_ok=True)
-    request, description = prepare(compose([*sys.argv[1:], CHECKPOINTING, *(f"gridsafe.{each}" for each in given)]))
+    request, description = prepare(
+        compose([*sys.argv[1:], CHECKPOINTING, *(f"gridsafe.{each}" for each in given)])
+    )
     env, base, _, config = request
     set_job(description, base)
     worker = ActorRolloutRefWorker(config.actor_rollout_ref, role="actor")
