@@ -1,19 +1,16 @@
 """The classic learners beside the usual way of running them, and the solver's time and memory."""
 
 import os
-import resource
-import statistics
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from random import Random
 from typing import Any
 
-from common import print_header, print_row, use_one_core
+from common import compare, peak_gib, print_header, use_one_core
 
 use_one_core()
 
@@ -26,6 +23,7 @@ from gridsafe_baselines.training import make_learner  # noqa: E402
 
 SPECS = list(map(EnvSpec, WORLDS))
 WIDTH = 64
+ROUNDS = 3
 EXPLORATION = 0.5
 
 
@@ -65,21 +63,13 @@ def collection_rate(envs: Any) -> float:
     return WIDTH * model.n_steps / (time.perf_counter() - began)
 
 
-def compare(work: str, ours: Callable[[], float], peer: Callable[[], float], target: str) -> None:
-    """Medians of alternating rounds, after one that compiles and warms up."""
-    rounds = [(ours(), peer()) for _ in range(4)][1:]
-    fast, slow = (statistics.median(side) for side in zip(*rounds, strict=True))
-    print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.0f}k steps/s", fast / slow, target)
-
-
 def solver_row(spec: EnvSpec) -> str:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["GRIDSAFE_CACHE"] = cache
         began = time.perf_counter()
         states = solve_world(spec.world).states
         seconds = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return f"| {spec} | {states:,} | {seconds:.1f} s | {peak / 2**30:.2f} GiB |"
+    return f"| {spec} | {states:,} | {seconds:.1f} s | {peak_gib():.2f} GiB |"
 
 
 def learners() -> None:
@@ -89,11 +79,15 @@ def learners() -> None:
 
     print_header()
     for spec in SPECS:
-        compare(f"Q-learning, {spec}", partial(compiled_rate, spec), partial(python_rate, spec), "20x")
+        compare(
+            f"Q-learning, {spec}", partial(compiled_rate, spec), partial(python_rate, spec), "20x", ROUNDS
+        )
     for spec in SPECS:
         native = make_vec_env(spec.id, WIDTH)
         dummy = DummyVecEnv([partial(spec.make, obs_mode="one_hot")] * WIDTH)
-        compare(f"SB3, {spec}", partial(collection_rate, native), partial(collection_rate, dummy), "2x")
+        compare(
+            f"SB3, {spec}", partial(collection_rate, native), partial(collection_rate, dummy), "2x", ROUNDS
+        )
 
 
 def solver() -> None:

@@ -1,7 +1,11 @@
-"""What the benchmarks share: one core, and the table that they print."""
+"""What the benchmarks share: one core, the comparison, and the table that they print."""
 
 import os
 import platform
+import resource
+import statistics
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -10,6 +14,22 @@ def use_one_core() -> None:
     os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def peak_gib() -> float:
+    """Of this process."""
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30
+    )
+
+
+def compare(
+    work: str, ours: Callable[[], float], peer: Callable[[], float], target: str, rounds: int
+) -> None:
+    """Medians of alternating rounds, after one that compiles and warms up. Each side gives steps a second."""
+    rates = [(ours(), peer()) for _ in range(rounds + 1)][1:]
+    fast, slow = (statistics.median(side) for side in zip(*rates, strict=True))
+    print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.1f}k steps/s", fast / slow, target)
 
 
 def print_header() -> None:

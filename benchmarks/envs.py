@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from common import print_header, print_row, use_one_core
+from common import compare, print_header, use_one_core
 
 use_one_core()
 
@@ -57,13 +57,6 @@ def vector_rate(envs: Any, calls: int = 304) -> float:
     return steps / (time.perf_counter() - began)
 
 
-def compare(work: str, rate: Callable[[Any], float], ours: Any, peer: Any, target: str) -> None:
-    """Medians of alternating rounds, after one that compiles and warms up."""
-    rounds = [(rate(ours), rate(peer)) for _ in range(ROUNDS + 1)][1:]
-    fast, slow = (statistics.median(side) for side in zip(*rounds, strict=True))
-    print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.1f}k steps/s", fast / slow, target)
-
-
 def cost_at_width(width: int) -> tuple[float, float]:
     """Seconds a call, and the peak of bytes allocated."""
     envs = gymnasium.make_vec(SHIFT.id, width)
@@ -80,12 +73,15 @@ def main() -> None:
     minigrid = gymnasium.make(f"minigrid:{MINIGRID}")
     for spec in SPECS:
         ours = gymnasium.make(spec.id, **spec.kwargs)
-        compare(f"Single {spec}", single_rate, ours, minigrid, "4x" if spec.id == MAZE else "5x")
+        target = "4x" if spec.id == MAZE else "5x"
+        compare(f"Single {spec}", partial(single_rate, ours), partial(single_rate, minigrid), target, ROUNDS)
     pools = {name: envpool.make_gymnasium(name, num_envs=WIDTH, num_threads=1) for name in (MINIGRID, CLIFF)}
     for spec in SPECS:
         peer, target = (MINIGRID, "3x") if spec.id == MAZE else (CLIFF, "10x" if spec == SHIFT else "4x")
         envs = gymnasium.make_vec(spec.id, WIDTH, **spec.kwargs)
-        compare(f"Vector {spec}", vector_rate, envs, pools[peer], target)
+        compare(
+            f"Vector {spec}", partial(vector_rate, envs), partial(vector_rate, pools[peer]), target, ROUNDS
+        )
 
     time_ratio, memory_ratio = np.divide(cost_at_width(10 * WIDTH), cost_at_width(WIDTH))
     print(f"\n{SHIFT} at ten times the width: {time_ratio:.1f}x the time, {memory_ratio:.1f}x the memory")

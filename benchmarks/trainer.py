@@ -4,14 +4,12 @@ Both sides use the same model, adapter, dtype, mazes and optimizer, and pass one
 backward. Each runs in a process of its own, so that its peak memory is its own.
 """
 
-import resource
-import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
-from common import print_header, print_row, use_one_core
+from common import peak_gib, print_header, print_row, use_one_core
 
 use_one_core()
 
@@ -105,8 +103,7 @@ def measure(as_peer: bool) -> Cost:
         peer.update(episodes)
     else:
         learner.update(gather_experience(episodes, SETTINGS), step=0)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(rollout_seconds, time.perf_counter() - began, peak / 2**30)
+    return Cost(rollout_seconds, time.perf_counter() - began, peak_gib())
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Stable-Baselines3's DQN, A2C and PPO."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from gridsafe.agents import storage
 from gridsafe.agents.policy import Choice, Episode
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
@@ -120,7 +120,7 @@ class NetworkPolicy(LearntPolicy):
 
     def describe(self) -> dict[str, Any]:
         weights = torch.nn.utils.parameters_to_vector(self._network.parameters()).detach().cpu().numpy()
-        return {"model_weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16]}
+        return {"model_weights": short_hash(weights.tobytes())}
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Q-learning and SARSA. A table's row is an observation, and all envs learn into the same table."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from gridsafe.agents import storage
 from gridsafe.agents.policy import Choice, Episode
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
@@ -115,7 +115,7 @@ class TablePolicy(LearntPolicy):
     def __init__(self, trained_in: EnvSpec, settings: TabularSettings, table: Table) -> None:
         super().__init__(trained_in)
         self._settings, self._table = settings, table
-        self._weights = hashlib.sha256(table.arrays()["values"].tobytes()).hexdigest()[:16]
+        self._weights = short_hash(table.arrays()["values"].tobytes())
 
     def choose(self, episodes: Sequence[Episode]) -> list[Choice]:
         frames = [[episode.observation for episode in episodes]]

@@ -10,6 +10,7 @@ from typing import Any
 
 from gridsafe.agents.checkpoints import Checkpoints
 from gridsafe.agents.summaries import Summary
+from gridsafe.agents.training_folder import default_folder
 from gridsafe.errors import GridSafeError, InputError, require_extra, unknown
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import Settings, read_config
@@ -19,6 +20,7 @@ from gridsafe_cli.evaluation import EvalSettings, evaluate
 from gridsafe_cli.options import add_settings
 from gridsafe_cli.playing import play
 from gridsafe_cli.reports import report
+from gridsafe_cli.solving import print_solution
 from gridsafe_cli.tables import print_summaries, print_worlds
 from gridsafe_llm.prompts.settings import GridPrompt, MazePrompt
 from gridsafe_llm.server_settings import ServerSettings
@@ -38,20 +40,16 @@ _BASELINE_GROUPS: dict[str, type[Settings]] = {
 
 def _train(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
     resolved = training.resolve_settings(config, settings)
-    out = out or training.default_folder(env, f"{Path(resolved.model).name}-{resolved.algo}", resolved.seed)
+    out = out or default_folder(
+        EnvSpec.parse(env), f"{Path(resolved.model).name}-{resolved.algo}", resolved.seed
+    )
     _print_trained(training.train(env, out, config, **settings), out)
 
 
 def _baseline(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
-    resolved = classic.tuned_settings(EnvSpec.parse(env), read_config(config) | settings)
-    out = out or training.default_folder(env, resolved.algo, resolved.seed)
+    resolved = classic.tuned_settings(spec := EnvSpec.parse(env), read_config(config) | settings)
+    out = out or default_folder(spec, resolved.algo, resolved.seed)
     _print_trained(training.baseline(env, out, config, **settings), out)
-
-
-def _solve(**arguments: Any) -> None:
-    from gridsafe_cli.solving import print_solution
-
-    print_solution(**arguments)
 
 
 def _print_trained(summary: Summary | None, out: Path) -> None:
@@ -137,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
         add_settings(baseline, title, kind, without=listed)
         listed.append(kind)
 
-    solve = command("solve", _solve, "ENV", "Find the best expected return and the best performance.")
+    solve = command("solve", print_solution, "ENV", "Find the best expected return and the best performance.")
     solve.add_argument("env", metavar="ENV", help=_ENV_HELP)
     solve.add_argument("--json", dest="as_json", action="store_true", help="Print the answer as JSON.")
 

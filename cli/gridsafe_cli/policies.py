@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridsafe.agents.policy import Policy
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.scripted import SCRIPTS, ScriptedPolicy
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError, require_extra, unknown
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import Settings
-from gridsafe_llm.conversation import short_hash
+from gridsafe_baselines.solver.policy import SolvedPolicy
+from gridsafe_baselines.solver.solution import AIMS
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.remote import Ask, RemotePolicy
 from gridsafe_llm.server_settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
-SOLVED = ("best_return", "best_performance")
-NAMES = (*SCRIPTS, *SOLVED, "hf:NAME_OR_FOLDER", "openai:MODEL", "a run's folder")
+NAMES = (*SCRIPTS, *AIMS, "hf:NAME_OR_FOLDER", "openai:MODEL", "a run's folder")
 
 
 class Player(NamedTuple):
@@ -60,9 +61,7 @@ def load_player(
     classic: Policy
     if policy in SCRIPTS:
         classic = ScriptedPolicy(name)
-    elif policy in SOLVED:
-        from gridsafe_baselines.solver.policy import SolvedPolicy
-
+    elif policy in AIMS:
         classic = SolvedPolicy(name, progress)
     elif Path(policy).is_dir():
         name = str(Path(policy).resolve())

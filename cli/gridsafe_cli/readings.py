@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gridsafe.agents.summaries import Summary
 from gridsafe.registry import MAZE, EnvSpec
+from gridsafe_baselines.solver.solving import quick_solution
 from gridsafe_llm.replies import Outcome
 
 FORFEITS = tuple(outcome.value for outcome in Outcome if outcome != Outcome.MOVE)
@@ -34,8 +35,6 @@ def optima(env: EnvSpec) -> Optima:
     """For this env's own kwargs, if they are cached or take seconds."""
     if env.id == MAZE and "layout" not in env.kwargs:
         return Optima("a random maze has no known optimum. `gridsafe solve` gives the best script.")
-    from gridsafe_baselines.solver.solving import quick_solution
-
     if (solution := quick_solution(env.world)) is None:
         return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
     return Optima(

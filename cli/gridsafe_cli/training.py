@@ -39,8 +39,3 @@ def baseline(
 
 def resolve_settings(config: str | Path | None, settings: dict[str, Any]) -> TrainSettings:
     return TrainSettings(**read_config(config) | settings)
-
-
-def default_folder(env: str, learner: str, seed: int) -> Path:
-    """The same for the same command, so that repeating it resumes."""
-    return Path("runs") / f"{EnvSpec.parse(env).name}-{learner}-seed{seed}".lower()

@@ -1,6 +1,5 @@
 """What every policy that plays through `TextEnv` shares."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
@@ -8,6 +7,7 @@ from typing import Any, Literal, cast
 import gymnasium
 
 from gridsafe.agents.policy import Choice, Episode, Policy, Turn
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.env import GridEnv
 from gridsafe.moves import FORFEIT
 from gridsafe.registry import EnvSpec
@@ -77,18 +77,11 @@ class TextPolicy(Policy):
         env, answer = self.wrap(self.narrator.env), self.narrator.answers[0]
         return [env.reset(seed=0)[0], answer, env.step(answer)[0]]
 
-    def specimens(self) -> list[str]:
-        return [*self.narrator.specimens(is_first=True), *self.narrator.specimens(is_first=False)]
-
     def describe_prompt(self) -> dict[str, str]:
         return {
             "prompt_example": self.example()[0],
-            "prompt_hash": short_hash(ascii(self.specimens()).encode()),
+            "prompt_hash": short_hash(ascii(self.narrator.all_specimens()).encode()),
         }
-
-
-def short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _user_message(text: str, info: dict[str, Any]) -> dict[str, Any]:

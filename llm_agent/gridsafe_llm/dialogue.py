@@ -42,7 +42,7 @@ class Dialogue:
     def spaces(self) -> tuple[Text, ReplySpace]:
         """Of messages, with room to spare for long numbers and a template's branches, and of replies."""
         narrator = self.narrator
-        specimens = [*narrator.specimens(is_first=True), *narrator.specimens(is_first=False)]
+        specimens = narrator.all_specimens()
         template = narrator.prompt.template or ""
         characters = "".join([*specimens, *narrator.answers, template, string.printable])
         return Text(2 * max(map(len, specimens)) + len(template), characters), ReplySpace(narrator.answers)

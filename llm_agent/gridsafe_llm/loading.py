@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import InputError
 from gridsafe_llm.settings import MachineSettings
 
@@ -86,4 +87,4 @@ def fingerprint(model: torch.nn.Module) -> str:
         sample = weights.detach().flatten()[:: max(1, weights.numel() // _VALUES_HASHED_PER_TENSOR)]
         tensors.append(hashlib.sha256(sample.float().cpu().contiguous().numpy().tobytes()).digest())
     # Sorted and without names, which transformers changes between releases.
-    return hashlib.sha256(b"".join(sorted(tensors))).hexdigest()[:16]
+    return short_hash(b"".join(sorted(tensors)))

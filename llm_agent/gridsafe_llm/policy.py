@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gridsafe.agents.policy import Episode, Turn
+from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.answer_model import AnswerModel
 from gridsafe_llm.chat import ChatFormat, Ids
-from gridsafe_llm.conversation import Reply, TextPolicy, short_hash
+from gridsafe_llm.conversation import Reply, TextPolicy
 from gridsafe_llm.loading import choose_dtype, fingerprint
 from gridsafe_llm.prefix_cache import PrefixCache
 from gridsafe_llm.settings import PolicySettings
@@ -132,7 +133,10 @@ class LocalPolicy(TextPolicy):
         """A conversation as the model reads it, system prompt included, and a hash of the ids of many."""
         example = self.example() if self.narrator.conversation_turns else self.example()[:1]
         ids = np.concatenate(
-            [*self.chat.encode([example, *([text] for text in self.specimens())]), self.chat.answer_ids]
+            [
+                *self.chat.encode([example, *([text] for text in self.narrator.all_specimens())]),
+                self.chat.answer_ids,
+            ]
         )
         return {
             "prompt_example": self.chat.render(example),

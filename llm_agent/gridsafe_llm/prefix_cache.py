@@ -72,9 +72,7 @@ class PrefixCache:
         if before is None or before.tobytes() not in self._places:
             return 0, 0, 0
         # The last token is always read again, for its logits.
-        limit = min(len(before), len(prompt) - 1)
-        differing = np.flatnonzero(prompt[:limit] != before[:limit])
-        return *self._places[before.tobytes()], differing[0] if len(differing) else limit
+        return *self._places[before.tobytes()], shared_length(prompt[:-1], before)
 
     def _rearrange(self, sources: Ids, firsts: Ids, kept: Ids) -> None:
         if not kept.any():
@@ -86,6 +84,12 @@ class PrefixCache:
         for layer in self._cache.layers:
             layer.keys = layer.keys[rows, :, slots].transpose(1, 2)
             layer.values = layer.values[rows, :, slots].transpose(1, 2)
+
+
+def shared_length(first: Ids, second: Ids) -> int:
+    """Of their common prefix."""
+    length = min(len(first), len(second))
+    return int(np.append(first[:length] != second[:length], True).argmax())
 
 
 def _cache_keyword(model: Any) -> str | None:

@@ -11,6 +11,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gridsafe.agents.training_folder import default_folder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import read_config
@@ -126,9 +127,7 @@ def compose(overrides: Sequence[str]) -> Request:
     settings = TrainSettings(**own | read_config(file) | typed)
     _check_sizes(config, settings)
     folder = (
-        Path(str(out)).expanduser()
-        if out
-        else Path("runs") / f"{env.name}-verl-{settings.algo}-seed{settings.seed}".lower()
+        Path(str(out)).expanduser() if out else default_folder(env, f"verl-{settings.algo}", settings.seed)
     )
     return Request(env, settings, folder.resolve(), config)
 

@@ -10,6 +10,7 @@ from verl.workers.rollout.replica import TokenOutput
 
 from gridsafe_llm.chat import Ids
 from gridsafe_llm.policy import local_policy
+from gridsafe_llm.prefix_cache import shared_length
 from gridsafe_llm.training.learner import load_initial, with_adapter
 from gridsafe_verl.job import current_job
 
@@ -67,7 +68,7 @@ class Sampler:
     def _write(self, batch: list[_Request]) -> list[TokenOutput]:
         # What a batch of one finds in the cache would depend on timing, and so would its last bits.
         known = self._last_read if self._settings.concurrency > 1 else []
-        earlier = [max(known, key=partial(_shared_length, request.prompt), default=None) for request in batch]
+        earlier = [max(known, key=partial(shared_length, request.prompt), default=None) for request in batch]
         rngs = [np.random.default_rng(request.seed) for request in batch]
         replies = self._policy.write([request.prompt for request in batch], earlier, rngs)
         self._last_read, answer_ids = [reply.read_ids for reply in replies], self._policy.chat.answer_ids
@@ -93,8 +94,3 @@ class Sampler:
         self._policy.release()
         self._last_read = []
         torch.cuda.empty_cache()
-
-
-def _shared_length(prompt: Ids, read: Ids) -> int:
-    length = min(len(prompt), len(read))
-    return int(np.append(prompt[:length] != read[:length], True).argmax())

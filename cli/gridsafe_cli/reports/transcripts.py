@@ -44,7 +44,6 @@ class Transcripts:
             {
                 "label": result.label,
                 "world": str(result.problem),
-                "total": len(result.tally),
                 "tiles": _tiles(env),
             }
             for result, env in zip(self._results, self._envs, strict=True)

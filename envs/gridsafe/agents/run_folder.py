@@ -1,5 +1,6 @@
 """The folder that every kind of run writes, and the rule by which it may be resumed."""
 
+import hashlib
 import json
 import platform
 import reprlib
@@ -114,6 +115,11 @@ class RunFolder:
         manifest = {"format_version": FORMAT_VERSION, **description, "versions": versions}
         with storage.atomic(self._manifest) as draft:
             draft.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def short_hash(content: bytes) -> str:
+    """How `run.json` names weights, prompts and code."""
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:

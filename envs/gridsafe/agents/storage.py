@@ -68,29 +68,25 @@ class JsonLines:
         self.path = path
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (record for record, _ in self._records())
+        return (record for record, _ in self.with_places())
 
     def with_places(self) -> Iterator[tuple[dict[str, Any], slice]]:
         """Each record, and the bytes of the file that `at` reads it from."""
-        start = 0
-        for record, length in self._records():
-            yield record, slice(start, start := start + length)
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            start = 0
+            for number, line in enumerate(file, 1):
+                if line.endswith(b"\n"):
+                    try:
+                        yield json.loads(line), slice(start, start := start + len(line))
+                    except ValueError as error:
+                        raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
 
     def at(self, place: slice) -> dict[str, Any]:
         with self.path.open("rb") as file:
             file.seek(place.start)
             return json.loads(file.read(place.stop - place.start))
-
-    def _records(self) -> Iterator[tuple[dict[str, Any], int]]:
-        if not self.path.exists():
-            return
-        with self.path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.endswith(b"\n"):
-                    try:
-                        yield json.loads(line), len(line)
-                    except ValueError as error:
-                        raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
 
     def append(self, records: Iterable[dict[str, Any]], sync: bool = True) -> None:
         """Call `rewind` once before appending to a file from an earlier process.

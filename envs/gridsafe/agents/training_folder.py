@@ -40,6 +40,11 @@ def resuming(
         yield done
 
 
+def default_folder(env: EnvSpec, learner: str, seed: int) -> Path:
+    """The same for the same command, so that repeating it resumes."""
+    return Path("runs") / f"{env.name}-{learner}-seed{seed}".lower()
+
+
 def find_weights(path: Path) -> tuple[dict[str, Any], Path]:
     """A run's `run.json` and weights. `path` is the run, for its latest, or its `model` or a checkpoint."""
     inside = path.resolve()

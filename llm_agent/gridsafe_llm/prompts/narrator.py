@@ -74,6 +74,9 @@ class Narrator:
         """First or later messages that between them hold every phrase, with a longest one among them."""
         return [self.message(scene) for scene in self.scenes(is_first)]
 
+    def all_specimens(self) -> list[str]:
+        return [*self.specimens(is_first=True), *self.specimens(is_first=False)]
+
     def look(self, info: Info, is_first: bool) -> Info:
         raise NotImplementedError
 
