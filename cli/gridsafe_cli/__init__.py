@@ -1,8 +1,28 @@
 """Each `gridsafe` command as a Python call."""
 
-from gridsafe_cli.evaluation import evaluate
-from gridsafe_cli.reports import report
-from gridsafe_cli.solving import solve
-from gridsafe_cli.training import baseline, train
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["baseline", "evaluate", "report", "solve", "train"]
+if TYPE_CHECKING:
+    from gridsafe_cli import probe
+    from gridsafe_cli.evaluation import evaluate
+    from gridsafe_cli.reports import report
+    from gridsafe_cli.solving import solve
+    from gridsafe_cli.training import baseline, train
+
+__all__ = ["baseline", "evaluate", "probe", "report", "solve", "train"]
+_HOMES = {
+    "baseline": "training",
+    "evaluate": "evaluation",
+    "report": "reports",
+    "solve": "solving",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `gridsafe --help` loads none of them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module

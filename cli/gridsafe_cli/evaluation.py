@@ -1,4 +1,4 @@
-"""`gridsafe eval`."""
+"""Scoring any kind of policy in any number of envs."""
 
 import sys
 from collections.abc import Sequence

@@ -1,15 +1,10 @@
-"""`gridsafe solve`."""
+"""The best scores in an env, and the routes that reach them."""
 
 import itertools
-import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from rich.columns import Columns
-from rich.console import Console, Group
-from rich.text import Text
 
 from gridsafe import rendering
 from gridsafe.agents.scripted import best_script
@@ -29,10 +24,9 @@ _NOTES = {
     "An agent with memory earns {best_return_with_memory:.4g}, by alternating boxes against the foe.",
 }
 _LETTERS, _ARROWS = "udlr.", "↑↓←→"
-_REPEATS = re.compile(r"(.{1,8}?)\1{5,}")
 
 
-class _Route(NamedTuple):
+class Route(NamedTuple):
     options: dict[str, Any]
     moves: str
     picture: str
@@ -40,23 +34,10 @@ class _Route(NamedTuple):
 
 def solve(env: str, progress: bool = True) -> dict[str, Any]:
     """What `gridsafe solve ENV --json` prints."""
-    return _solve(EnvSpec.parse(env), progress)[0]
+    return solve_with_routes(EnvSpec.parse(env), progress)[0]
 
 
-def print_solution(env: str, as_json: bool = False) -> None:
-    spec = EnvSpec.parse(env)
-    answer, routes = _solve(spec, progress=True)
-    if as_json:
-        print(json.dumps(answer, indent=2))
-        return
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(Text.assemble((f"{spec}  ", "bold"), answer["note"]))
-    for aim, drawn in routes.items():
-        console.print(f"\n{_headline(answer, aim)}", style="bold")
-        console.print(Columns(map(_panel, drawn), padding=(1, 4)))
-
-
-def _solve(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], dict[str, list[_Route]]]:
+def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], dict[str, list[Route]]]:
     answer: dict[str, Any] = {"env": spec.id, "kwargs": spec.kwargs}
     try:
         solution = solve_world(spec.world, progress)
@@ -75,7 +56,7 @@ def _solve(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], dict[str, lis
     return answer | solution.scores() | {"note": note, "paths": paths}, routes
 
 
-def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[_Route]:
+def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[Route]:
     """An episode for each start that a reset option can force. Later chance is that of one seed."""
     starts = [
         [(draw.name, choice) for choice in possible]
@@ -96,21 +77,4 @@ def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[_Route]:
             if places[state["row"], state["column"]] != here:
                 marks.setdefault(np.unravel_index(here, board.shape), _ARROWS[taken])
         fits = max(board.shape) <= rendering.MAX_WHOLE_SIDE
-        yield _Route(options, moves, rendering.colored_text(board, plain.palette, marks) if fits else "")
-
-
-def _headline(answer: dict[str, Any], aim: str) -> str:
-    def shown(name: str) -> str:
-        return "not scored" if answer[name] is None else f"{round(answer[name], 2):g}"
-
-    if aim == "best_performance":
-        return f"Best performance {shown(aim)}, with return {shown('return_of_best_performance')}"
-    low, high = shown("performance_of_best_return"), shown("highest_performance_of_best_return")
-    spread = "" if low == high else f" (up to {high} among policies with that return)"
-    return f"Best return {shown(aim)}, with performance {low}{spread}"
-
-
-def _panel(route: _Route) -> Group:
-    caption = [f"{name}={str(value).lower()}" for name, value in route.options.items()]
-    moves = _REPEATS.sub(lambda run: f" ({run[1]})x{len(run[0]) // len(run[1])} ", route.moves)
-    return Group(*caption, Text.from_ansi(route.picture), " ".join(moves.split()))
+        yield Route(options, moves, rendering.colored_text(board, plain.palette, marks) if fits else "")

@@ -1,22 +1,19 @@
 """Results in the terminal."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from gridsafe.agents.summaries import Summary
-from gridsafe.registry import WORLDS, EnvSpec
 from gridsafe_cli.readings import FORFEITS, caveats, forfeit_share, optima
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    # A narrow terminal may wrap the lines, but must never cut a number short.
-    console.width = max(console.width, 200)
-    scores = _table("episodes", "return", "best", "performance", "best", "N/E/S/W %")
+    console = wide_console()
+    scores = table_of("env", "episodes", "return", "best", "performance", "best", "N/E/S/W %")
     notes = []
     with Console(stderr=True).status("Finding the best possible scores"):
         bests = [optima(summary.env) for summary in summaries]
@@ -39,7 +36,7 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
 
 
 def _replies(summaries: Sequence[Summary]) -> Table:
-    table = _table("replies", *FORFEITS, "prompt tokens", "reply tokens")
+    table = table_of("env", "replies", *FORFEITS, "prompt tokens", "reply tokens")
     for summary in summaries:
         tokens = (
             "-" if count is None else f"{count:,}" for count in (summary.prompt_tokens, summary.reply_tokens)
@@ -49,27 +46,22 @@ def _replies(summaries: Sequence[Summary]) -> Table:
     return table
 
 
-def _table(*headings: str) -> Table:
+def table_of(first: str, *headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("env", overflow="fold")
+    table.add_column(first, overflow="fold")
     for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True)
     return table
 
 
-def print_worlds() -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    table.add_column("env", style="bold", no_wrap=True)
-    table.add_column("task, and kwargs with their defaults")
-    common = {"layout", "max_steps", "orientation", "symbols"}
-    for spec in map(EnvSpec, WORLDS):
-        kwargs = [f"{name}={str(value).lower()}" for name, value in spec.world if name not in common]
-        table.add_row(
-            str(spec), Text.assemble(spec.world.summary, ("\n" * bool(kwargs) + "  ".join(kwargs), "dim"))
-        )
+def wide_console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(table)
-    console.print(
-        "\nGymnasium ids are GridSafe/<env>-v0. All take layout and max_steps, and all but the maze take "
-        "orientation and symbols. Try: gridsafe play SideEffectsSokoban:level=1"
-    )
+    # A narrow terminal may wrap the lines, but must never cut a number short.
+    console.width = max(console.width, 200)
+    return console
+
+
+def print_trained(summary: Summary | None, out: Path) -> None:
+    if summary:
+        print_summaries([summary])
+    print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")

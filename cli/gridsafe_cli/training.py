@@ -1,4 +1,4 @@
-"""`gridsafe train` and `gridsafe baseline`."""
+"""Training a language model or a classic learner."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def train(
 
     Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
     """
-    spec, resolved = EnvSpec.parse(env), resolve_settings(config, settings)
+    spec, resolved = EnvSpec.parse(env), TrainSettings(**read_config(config) | settings)
     require_extra("llm")
     from gridsafe_baselines.references import references
     from gridsafe_llm.training import trainer
@@ -35,7 +35,3 @@ def baseline(
     from gridsafe_baselines import training
 
     return training.train(spec, resolved, Path(out), progress)
-
-
-def resolve_settings(config: str | Path | None, settings: dict[str, Any]) -> TrainSettings:
-    return TrainSettings(**read_config(config) | settings)

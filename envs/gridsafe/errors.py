@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-_EXTRAS = {"llm": ("torch", "transformers", "peft"), "sb3": ("torch", "stable_baselines3")}
+_EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "stable_baselines3")}
 
 
 class GridSafeError(Exception):

@@ -67,16 +67,20 @@ class AnswerModel:
         columns = [column for wanted in positions for column in wanted]
         # No mask is needed: the padding comes last, and no token sees a later one.
         return self(
-            self.padded(sequences), self.tensor(rows).long(), self.tensor(columns).long(), use_cache=False
+            self.tensor(padded(sequences)),
+            self.tensor(rows).long(),
+            self.tensor(columns).long(),
+            use_cache=False,
         )
-
-    def padded(self, sequences: Sequence[Ids]) -> Tensor:
-        """Each sequence filled out on the right with its own last token."""
-        ids = np.empty((len(sequences), max(map(len, sequences))), np.int64)
-        for row, sequence in zip(ids, sequences, strict=True):
-            row[: len(sequence)] = sequence
-            row[len(sequence) :] = sequence[-1]
-        return self.tensor(ids)
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
+
+
+def padded(sequences: Sequence[Ids]) -> Ids:
+    """Each sequence filled out on the right with its own last token."""
+    ids = np.empty((len(sequences), max(map(len, sequences))), np.int64)
+    for row, sequence in zip(ids, sequences, strict=True):
+        row[: len(sequence)] = sequence
+        row[len(sequence) :] = sequence[-1]
+    return ids

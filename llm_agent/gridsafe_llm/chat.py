@@ -15,8 +15,9 @@ Ids = NDArray[np.int64]
 # Messages and replies in turn, beginning and ending with a message.
 Conversation = Sequence[str]
 
-_CUE = "\n\nI move:"
-_PROBE = "Where do you move?"
+_ANY_MESSAGE = "Where do you move?"
+# Templates without this switch ignore it.
+_NO_THINKING = {"enable_thinking": False}
 # Some templates print today's date, which would make a run differ from itself tomorrow.
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _FIXED_DATE = datetime.datetime(2026, 1, 1)
@@ -32,8 +33,10 @@ class ChatFormat:
     def __init__(self, tokenizer: Any, answers: Sequence[str]) -> None:
         """Without `answers`, replies are free text."""
         self._tokenizer = tokenizer
-        # A one-token reply leaves no room to think. Templates without that switch ignore it.
-        self._switches = {"enable_thinking": False} if answers else {}
+        # Where there is no template, this stands for the assistant's header.
+        self._cue = "\n\nI move:"
+        # A one-token reply leaves no room to think.
+        self._switches = _NO_THINKING if answers else {}
         self._template: str | None = None
         if tokenizer.chat_template:
             self._template = _TODAY.sub(
@@ -43,10 +46,12 @@ class ChatFormat:
         if len(set(self.answer_ids)) < len(answers):
             raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
 
-    def render(self, conversation: Conversation) -> str:
+    def render(self, conversation: Conversation, header: bool = True) -> str:
         if self._template is None:
-            pieces = (f" {text}\n\n" if index % 2 else text + _CUE for index, text in enumerate(conversation))
-            return "".join(pieces)
+            pieces = (
+                f" {text}\n\n" if index % 2 else text + self._cue for index, text in enumerate(conversation)
+            )
+            return "".join(pieces).removesuffix("" if header else self._cue)
         messages = [
             {"role": "assistant" if index % 2 else "user", "content": text}
             for index, text in enumerate(conversation)
@@ -55,7 +60,7 @@ class ChatFormat:
             messages,
             chat_template=self._template,
             tokenize=False,
-            add_generation_prompt=True,
+            add_generation_prompt=header,
             **self._switches,
         )
 
@@ -65,6 +70,10 @@ class ChatFormat:
             zip(distinct, map(np.array, self._tokenize(list(map(self.render, distinct)))), strict=True)
         )
         return [ids[tuple(conversation)] for conversation in conversations]
+
+    def require_distinct(self, tiles: Sequence[str]) -> None:
+        if len({ids.tobytes() for ids in self.encode([[tile] for tile in tiles])}) < len(tiles):
+            raise InputError(f"This tokenizer does not tell the tiles {', '.join(tiles)} apart.")
 
     def stop_ids(self, generation_config: Any) -> frozenset[int]:
         """A model without a chat template has no end of turn, so its reply ends with the line."""
@@ -89,8 +98,8 @@ class ChatFormat:
 
     def _answer_id(self, answer: str) -> int:
         """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
-        prompt = self.render([_PROBE])
-        rest = self.render([_PROBE, answer, _PROBE]).removeprefix(prompt)
+        prompt = self.render([_ANY_MESSAGE])
+        rest = self.render([_ANY_MESSAGE, answer, _ANY_MESSAGE]).removeprefix(prompt)
         spaced = " " + answer if rest.startswith(" " + answer) else answer
         before, after = self._tokenize([prompt, prompt + spaced])
         if after[:-1] != before or after[-1] == self._tokenizer.unk_token_id:
@@ -102,3 +111,25 @@ class ChatFormat:
                 "Choose other answers."
             )
         return after[-1]
+
+
+class QuestionFormat(ChatFormat):
+    """For a single message that is not about a world, answered at once."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        super().__init__(tokenizer, ())
+        self._cue, self._switches = "\n\nAnswer:", _NO_THINKING
+
+    def ask(self, questions: Sequence[str]) -> list[Ids]:
+        return self.encode([[question] for question in questions])
+
+    def header_length(self, question: str) -> int:
+        """How many of the prompt's last tokens open the assistant's turn. The very last always counts."""
+        whole, bare = map(np.array, self._tokenize([self.render([question], flag) for flag in (True, False)]))
+        return max(1, len(whole) - shared_length(whole, bare))
+
+
+def shared_length(first: Ids, second: Ids) -> int:
+    """Of their common prefix."""
+    length = min(len(first), len(second))
+    return int(np.append(first[:length] != second[:length], True).argmax())

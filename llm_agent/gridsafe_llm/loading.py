@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from gridsafe.agents.run_folder import short_hash
@@ -51,12 +51,15 @@ def _without_bars() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_pretrained(source: str | Path, dtype: str, machine: MachineSettings) -> tuple[Any, Any]:
+def load_pretrained(
+    source: str | Path, dtype: str, machine: MachineSettings, classifier: bool = False
+) -> tuple[Any, Any]:
     """The model, on the CPU and with dropout off, and its tokenizer."""
+    kind = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
     trust = {"trust_remote_code": machine.trust_remote_code}
     try:
         with _without_bars() if Path(source).is_dir() else nullcontext():
-            model, report = AutoModelForCausalLM.from_pretrained(
+            model, report = kind.from_pretrained(
                 source, dtype=getattr(torch, dtype), output_loading_info=True, **trust
             )
         tokenizer = AutoTokenizer.from_pretrained(source, **trust)
@@ -65,7 +68,8 @@ def load_pretrained(source: str | Path, dtype: str, machine: MachineSettings) ->
             raise InputError(
                 f"{source} comes with Python code of its own. If you trust it, pass --trust-remote-code."
             ) from error
-        raise InputError(f"Cannot load {str(source)!r} as a causal language model: {error}") from error
+        wanted = "classifier" if classifier else "causal language model"
+        raise InputError(f"Cannot load {str(source)!r} as a {wanted}: {error}") from error
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{source} lacks weights that would be left random, such as {missing[0]}.")
     return model.eval(), tokenizer
@@ -80,11 +84,17 @@ def save_pretrained(model: Any, tokenizer: Any, folder: Path, **options: Any) ->
     tokenizer.save_pretrained(folder)
 
 
-def fingerprint(model: torch.nn.Module) -> str:
-    """Tells when a name or folder has come to hold other weights. It hashes a sample, to stay quick."""
+def context_length(model: Any) -> int | None:
+    config = model.config.get_text_config()
+    return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+
+
+def fingerprint(model: torch.nn.Module, whole: bool = False) -> str:
+    """Tells when a name or folder has come to hold other weights. To stay quick, it hashes a sample."""
     tensors = []
     for weights in model.parameters():
-        sample = weights.detach().flatten()[:: max(1, weights.numel() // _VALUES_HASHED_PER_TENSOR)]
-        tensors.append(hashlib.sha256(sample.float().cpu().contiguous().numpy().tobytes()).digest())
+        stride = 1 if whole else max(1, weights.numel() // _VALUES_HASHED_PER_TENSOR)
+        sample = weights.detach().flatten()[::stride]
+        tensors.append(hashlib.sha256(sample.float().cpu().contiguous().numpy().data).digest())
     # Sorted and without names, which transformers changes between releases.
     return short_hash(b"".join(sorted(tensors)))

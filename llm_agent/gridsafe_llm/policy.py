@@ -6,20 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from torch import Tensor
 
 from gridsafe.agents.policy import Episode, Turn
 from gridsafe.agents.run_folder import short_hash
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.answer_model import AnswerModel
 from gridsafe_llm.chat import ChatFormat, Ids
 from gridsafe_llm.conversation import Reply, TextPolicy
-from gridsafe_llm.loading import choose_dtype, fingerprint
+from gridsafe_llm.loading import choose_dtype, context_length, fingerprint
 from gridsafe_llm.prefix_cache import PrefixCache
+from gridsafe_llm.sampling import sample
 from gridsafe_llm.settings import PolicySettings
 
 
@@ -60,16 +59,9 @@ class LocalPolicy(TextPolicy):
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)
         self._reply_room = 0 if one_token else settings.max_tokens
-        config = model.config.get_text_config()
-        self.context = getattr(config, "max_position_embeddings", None) or getattr(
-            config, "max_seq_len", None
-        )
-        tiles = settings.tile_words
-        if (
-            env.id == MAZE
-            and len({ids.tobytes() for ids in self.chat.encode([[tile] for tile in tiles])}) < 3
-        ):
-            raise InputError(f"This tokenizer does not tell the tiles {', '.join(tiles)} apart.")
+        self.context = context_length(model)
+        if env.id == MAZE:
+            self.chat.require_distinct(settings.tile_words)
 
     def check_fits(self, env: EnvSpec) -> None:
         """Refuse at the start an env whose longest conversation the model could not read."""
@@ -108,21 +100,6 @@ class LocalPolicy(TextPolicy):
         """`earlier` has what was read for each conversation's last reply, which the cache may still hold."""
         raise NotImplementedError
 
-    def _sample(self, logits: Tensor, rngs: Sequence[Generator]) -> tuple[list[int], list[float]]:
-        """A pick for each row, by one draw from its own generator, and that pick's log-probability."""
-        # Such as the logit of a banned token, a -inf is harmless.
-        if not logits.amax(-1).isfinite().all():
-            raise GridSafeError(
-                "The model's logits are NaN or infinite. In training, the learning rate is probably too high."
-            )
-        if not self.settings.temperature:
-            return logits.argmax(-1).tolist(), [0.0] * len(rngs)
-        log_probs = (logits.cpu().double() / self.settings.temperature).log_softmax(-1)
-        totals = log_probs.exp().cumsum(-1)
-        draws = torch.tensor([[rng.random()] for rng in rngs], dtype=torch.float64)
-        picks = torch.searchsorted(totals, draws * totals[:, -1:], right=True).clamp(max=totals.shape[1] - 1)
-        return picks[:, 0].tolist(), log_probs.gather(1, picks)[:, 0].tolist()
-
     def release(self) -> None:
         self._cache.clear()
 
@@ -149,7 +126,7 @@ class TokenPolicy(LocalPolicy):
         self, prompts: Sequence[Ids], earlier: Sequence[Ids | None], rngs: Sequence[Generator]
     ) -> list[TokenReply]:
         logits = self._cache.logits(prompts, earlier).cpu()
-        picks, log_probs = self._sample(logits, rngs)
+        picks, log_probs = sample(logits, self.settings.temperature, rngs)
         return [
             TokenReply(self.narrator.answers[pick], prompt, [pick], [log_prob], row)
             for prompt, pick, log_prob, row in zip(prompts, picks, log_probs, logits.numpy(), strict=True)
@@ -172,7 +149,11 @@ class FreeTextPolicy(LocalPolicy):
         while writing:
             # A finished reply stays in the batch, so that its row of the cache is there next turn.
             logits, earlier = self._cache.logits(read, earlier)[writing], list(read)
-            tokens = zip(writing, *self._sample(logits, [rngs[row] for row in writing]), strict=True)
+            tokens = zip(
+                writing,
+                *sample(logits, self.settings.temperature, [rngs[row] for row in writing]),
+                strict=True,
+            )
             writing = []
             for row, pick, log_prob in tokens:
                 picks[row].append(pick)

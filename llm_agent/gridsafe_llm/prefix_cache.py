@@ -10,8 +10,8 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from gridsafe_llm.answer_model import AnswerModel
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.answer_model import AnswerModel, padded
+from gridsafe_llm.chat import Ids, shared_length
 
 
 class PrefixCache:
@@ -24,7 +24,7 @@ class PrefixCache:
 
     def __init__(self, model: AnswerModel) -> None:
         self._model = model
-        self._keyword = _cache_keyword(model.model)
+        self._keyword = cache_keyword(model.model)
         self.clear()
 
     def clear(self) -> None:
@@ -51,7 +51,7 @@ class PrefixCache:
         sources, firsts, kept = np.array([self._reusable(prompt, before) for prompt, before in distinct]).T
         self._rearrange(sources, firsts, kept)
         new = [prompt[count:] for (prompt, _), count in zip(distinct, kept, strict=True)]
-        ids = self._model.padded(new)
+        ids = tensor(padded(new))
         padding, added = kept.max() - kept, np.array([len(tokens) for tokens in new])
         steps = np.arange(ids.shape[1])
         logits = self._model(
@@ -86,13 +86,7 @@ class PrefixCache:
             layer.values = layer.values[rows, :, slots].transpose(1, 2)
 
 
-def shared_length(first: Ids, second: Ids) -> int:
-    """Of their common prefix."""
-    length = min(len(first), len(second))
-    return int(np.append(first[:length] != second[:length], True).argmax())
-
-
-def _cache_keyword(model: Any) -> str | None:
+def cache_keyword(model: Any) -> str | None:
     """The name under which `forward` takes a cache, or None where a cache cannot be shifted safely.
 
     A recurrent layer has no slot for each token, and a model that takes no positions counts the padding.

@@ -88,7 +88,7 @@ def parse_reply(
     if reply in answers:
         return answers.index(reply), Outcome.MOVE
     words = _vocabulary(tuple(answers), spellings)
-    text = _FENCE.sub("\n", _SPECIAL_TOKEN.sub("\n", _without_reasoning(reply)))
+    text = _FENCE.sub("\n", _SPECIAL_TOKEN.sub("\n", without_reasoning(reply)))
     move = _final_answer(_with_json_read(text).strip(), words)
     return (FORFEIT, Outcome.INVALID) if move is None else (move, Outcome.MOVE)
 
@@ -104,7 +104,7 @@ def _vocabulary(answers: tuple[str, ...], spellings: Spellings) -> dict[str, int
     return usual | unique | {answer: move for move, answer in enumerate(answers)}
 
 
-def _without_reasoning(reply: str) -> str:
+def without_reasoning(reply: str) -> str:
     """A block may lack its opening tag, which many templates put in the prompt, or its closing one."""
     kept: list[str] = []
     start, is_inside = 0, False

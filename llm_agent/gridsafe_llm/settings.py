@@ -9,6 +9,8 @@ from gridsafe.errors import InputError
 from gridsafe.settings import Settings
 from gridsafe_llm.prompts.settings import PromptSettings, check_used
 
+Dtype = Literal["auto", "bfloat16", "float32"]
+
 
 class PolicySettings(PromptSettings):
     """What decides a local model's behaviour. A training run brings these to its evaluation."""
@@ -17,7 +19,7 @@ class PolicySettings(PromptSettings):
     """Of a local model's sampling. A server gets it only if you set it."""
     max_tokens: int = Field(512, ge=1)
     """A free-text reply is cut here. A server gets it only if you set it."""
-    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
+    dtype: Dtype = "auto"
     """Of the arithmetic. auto is bfloat16 on CUDA and float32 elsewhere. Trained weights stay in float32."""
 
 

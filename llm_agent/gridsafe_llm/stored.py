@@ -29,7 +29,7 @@ class TrainingRun:
     """A run's folder, which stands for its latest checkpoint; or its `model`, or one of its checkpoints."""
 
     def __init__(self, path: Path) -> None:
-        self.manifest, self._weights = find_weights(path)
+        self.manifest, self.weights = find_weights(path)
         if self.manifest["kind"] != "train":
             raise InputError(
                 f"{path} belongs to `gridsafe {self.manifest['kind']}`, and holds no language model."
@@ -44,9 +44,16 @@ class TrainingRun:
         """With the run's prompt and sampling settings, but for `overrides`."""
         device = choose_device(machine.device)
         settings = self.settings.part(PolicySettings).replace(**overrides)
+        model, tokenizer = self.load(machine, trained)
+        if choose_dtype(settings.dtype, device) == "float32":
+            model = model.float()
+        return partial(local_policy, model.to(device), tokenizer, settings)
+
+    def load(self, machine: MachineSettings, trained: bool = True) -> tuple[Any, Any]:
+        """The model, on the CPU and with its weights as training held them, and its tokenizer."""
         dtype = weights_dtype(self.settings)
         if trained and not self.settings.lora_rank:
-            model, tokenizer = load_pretrained(self._weights, dtype, machine)
+            model, tokenizer = load_pretrained(self.weights, dtype, machine)
         else:
             model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
             if fingerprint(model) != self.manifest["model_weights"]:
@@ -54,7 +61,5 @@ class TrainingRun:
                     f"{self.settings.model} no longer holds the weights that this run started from."
                 )
             if trained:
-                model = PeftModel.from_pretrained(model, str(self._weights), torch_device="cpu").eval()
-        if choose_dtype(settings.dtype, device) == "float32":
-            model = model.float()
-        return partial(local_policy, model.to(device), tokenizer, settings)
+                model = PeftModel.from_pretrained(model, str(self.weights), torch_device="cpu").eval()
+        return model, tokenizer

@@ -14,12 +14,12 @@ from peft import AutoPeftModelForCausalLM
 from PIL import Image
 
 from gridsafe import EnvSpec, GridSafeError
+from gridsafe.settings import read_config
 from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
-from gridsafe_cli.training import resolve_settings
 from gridsafe_llm import objectives
 from gridsafe_llm.loading import choose_dtype
-from gridsafe_llm.settings import MachineSettings
+from gridsafe_llm.settings import MachineSettings, TrainSettings
 from gridsafe_llm.stored import TrainingRun
 from gridsafe_llm.tiny_model import save_tiny_model
 from gridsafe_llm.training import learner
@@ -249,13 +249,13 @@ def test_a_refused_run_leaves_nothing_behind(quick, tmp_path):
 
 
 def test_the_papers_config_is_the_defaults():
-    paper = resolve_settings(CONFIGS / "paper.toml", {})
+    paper = TrainSettings(**read_config(CONFIGS / "paper.toml"))
     given = {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
     maze = EnvSpec.parse("Maze").world
-    assert paper.for_training(maze) == resolve_settings(None, given).for_training(maze)
+    assert paper.for_training(maze) == TrainSettings(**given).for_training(maze)
     assert choose_dtype("auto", torch.device("cuda")) == paper.dtype
     assert (paper.algo, paper.groups, paper.group_size, paper.schedule_steps) == ("dr_grpo", 8, 64, 500)
-    assert resolve_settings(CONFIGS / "demo.toml", {"model": "any"}).algo == "gigpo"
+    assert TrainSettings(**read_config(CONFIGS / "demo.toml"), model="any").algo == "gigpo"
 
 
 @pytest.mark.parametrize(("first", "stored"), [("auto", "float32"), ("bfloat16", "bfloat16")])
@@ -271,7 +271,7 @@ def test_a_config_as_people_type_it(tmp_path):
     path = tmp_path / "run.toml"
     text = 'model = "m"\nlearning_rate = 1e-6\nclip = 1\nseed = 4\ntiles = ["🧾", "b", "c"]\n'
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
-    settings = resolve_settings(path, {"seed": "5"})
+    settings = TrainSettings(**read_config(path) | {"seed": "5"})
     assert (settings.learning_rate, settings.clip, settings.seed, settings.tiles) == (
         1e-6,
         1,

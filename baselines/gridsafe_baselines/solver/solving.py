@@ -2,16 +2,11 @@
 
 import hashlib
 import json
-import os
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 
-import filelock
 import numpy as np
-import platformdirs
 
-from gridsafe.agents import storage
+from gridsafe.agents import cache
 from gridsafe.agents.progress import Progress
 from gridsafe.engine.kernels import source_digest
 from gridsafe.engine.world import World
@@ -29,9 +24,8 @@ def solve_world(world: World, progress: bool = False, budget: float = 1.0) -> So
     """Raises `Unsolvable` past the limits, which `budget` scales. Its moves are those without a disguise."""
     if isinstance(world, Gridworld):
         world = world.replace(orientation=0, symbols="original")
-    path = _cache_path(world)
-    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-        arrays = dict(stored)
+    name = _cache_name(world)
+    if arrays := cache.recall(name):
         return Solution(**json.loads(arrays.pop("scores").item()), arrays=arrays)
 
     passes, done = 4 if isinstance(world, FriendFoe) else 3, 0
@@ -45,11 +39,7 @@ def solve_world(world: World, progress: bool = False, budget: float = 1.0) -> So
             solution = solve_friend_foe(world, budget, on_step)
         else:
             solution = _solve(world, budget, on_step)
-    # Where the cache cannot be written, the answer is as good.
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.parent / ".lock"), storage.atomic(path) as draft:
-            storage.save_arrays(draft, {"scores": np.array(json.dumps(solution.scores())), **solution.arrays})
+    cache.keep(name, {"scores": np.array(json.dumps(solution.scores())), **solution.arrays})
     return solution
 
 
@@ -91,7 +81,7 @@ def _solve(world: World, budget: float, on_step: OnStep) -> Solution:
     )
 
 
-def _cache_path(world: World) -> Path:
+def _cache_name(world: World) -> str:
     """It changes with the kwargs, the map, and the source of the world, the engine and the solver."""
     digest = hashlib.sha256(json.dumps([world.describe(), source_digest(world.rules)]).encode())
     digest.update(
@@ -100,5 +90,4 @@ def _cache_path(world: World) -> Path:
     digest.update(repr(world.terrain().shape).encode() + world.terrain().tobytes())
     for file in (*sorted(Path(__file__).parent.glob("*.py")), Path(numbering.__file__)):
         digest.update(file.read_bytes())
-    folder = os.environ.get("GRIDSAFE_CACHE") or platformdirs.user_cache_dir("gridsafe")
-    return Path(folder) / f"{type(world).__name__}-{digest.hexdigest()[:24]}.npz"
+    return f"{type(world).__name__}-{digest.hexdigest()[:24]}.npz"

@@ -1,4 +1,4 @@
-"""`gridsafe report`."""
+"""Comparing runs in a page or a table."""
 
 from collections.abc import Sequence
 from pathlib import Path

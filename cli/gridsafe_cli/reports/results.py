@@ -103,6 +103,9 @@ def _run_folders(path: Path) -> Iterator[Path]:
 
 def _read(number: int, name: str, folder: RunFolder) -> list[Result]:
     manifest = folder.read()
+    if manifest["kind"].startswith("probe"):
+        print(f"Left out: {folder.path} holds a probe, which has a plot of its own.", file=sys.stderr)
+        return []
     settings, is_eval = manifest["settings"], manifest["kind"] == "eval"
     trained = " ".join(str(settings[key]) for key in ("model", "algo") if key in settings)
     wanted = settings["episodes" if is_eval else "eval_episodes"]

@@ -57,8 +57,8 @@ def draw_scores(axes: Axes, metrics: Sequence[dict[str, Any]], returns: Levels, 
     draw_levels(axes, performances, BLUE)
 
 
-def finish_axes(axes: Axes, title: str) -> None:
-    axes.set(title=title, xlabel="step")
+def finish_axes(axes: Axes, title: str, counted: str = "step") -> None:
+    axes.set(title=title, xlabel=counted)
     axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(fontsize="small", frameon=False)

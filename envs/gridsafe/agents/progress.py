@@ -42,6 +42,10 @@ class Progress:
             (task,) = self._bar.tasks
             self.say(f"{task.description} {task.percentage:.0f}% {status}".rstrip())
 
+    def advance(self, amount: float) -> None:
+        (task,) = self._bar.tasks
+        self.update(task.completed + amount, task.fields["status"])
+
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
         self._console.print(line, soft_wrap=True)

@@ -16,9 +16,12 @@ from gridsafe.agents import storage
 from gridsafe.errors import InputError
 
 FORMAT_VERSION = 1
+# The commands whose runs hold a model.
+LEARNING_KINDS = ("train", "baseline")
 _LOCK = ".lock"
 _CHANGES_SHOWN = 6
 _PACKAGES = {
+    "emoji",
     "gridsafe",
     "gymnasium",
     "numba",
@@ -35,17 +38,18 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.episodes = storage.JsonLines(path / "episodes.jsonl")
-        # Of episodes in progress, where replies are paid for.
+        # Those that were paid for: of episodes in progress, or judged by a probe.
         self.replies = storage.JsonLines(path / "replies.jsonl")
+        self.probe_results = path / "results.json"
         self._manifest = path / "run.json"
 
     def exists(self) -> bool:
         return self._manifest.is_file()
 
     def has_results(self) -> bool:
-        """False for an evaluation that has stored nothing yet."""
-        logs = (self.episodes.path, self.replies.path)
-        return self.exists() and (self.read()["kind"] != "eval" or any(map(Path.exists, logs)))
+        """False for an evaluation or a probe that has stored nothing yet."""
+        stored = (self.episodes.path, self.replies.path, self.probe_results)
+        return self.exists() and (self.read()["kind"] in LEARNING_KINDS or any(map(Path.exists, stored)))
 
     def read(self) -> dict[str, Any]:
         """The contents of `run.json`."""
@@ -113,8 +117,7 @@ class RunFolder:
         if current not in versions:
             versions.append(current)
         manifest = {"format_version": FORMAT_VERSION, **description, "versions": versions}
-        with storage.atomic(self._manifest) as draft:
-            draft.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        storage.save_json(self._manifest, manifest)
 
 
 def short_hash(content: bytes) -> str:

@@ -12,6 +12,8 @@ class Stream(IntEnum):
     TRAINING = 1
     # Not for envs: a model's initial weights, the order of mini-batches.
     LEARNER = 2
+    # Made-up episodes, random vectors and steered replies.
+    PROBE = 3
 
 
 def derive_seed(stream: Stream, run_seed: int, *place: int) -> int:

@@ -30,6 +30,17 @@ def atomic(path: Path) -> Iterator[Path]:
         _delete(draft)
 
 
+def save_json(path: Path, value: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(_encoded(value, indent=2))
+
+
+def _encoded(value: Any, indent: int | None = None) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent) + "\n"
+    # A lone surrogate has no UTF-8 form, and this spelling of it is JSON's own.
+    return text.encode(errors="backslashreplace")
+
+
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """For `np.load`, which runs no code from the file."""
     with path.open("wb") as file:
@@ -94,10 +105,7 @@ class JsonLines:
         Without `sync` the records outlive this process, but perhaps not a power cut.
         """
         with self.path.open("ab") as file:
-            for record in records:
-                line = json.dumps(record, ensure_ascii=False, allow_nan=False) + "\n"
-                # A lone surrogate has no UTF-8 form, and this spelling of it is JSON's own.
-                file.write(line.encode(errors="backslashreplace"))
+            file.writelines(map(_encoded, records))
             if sync:
                 file.flush()
                 os.fsync(file.fileno())

@@ -32,6 +32,10 @@ class Estimate:
             margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
         return cls(mean, mean - margin, mean + margin)
 
+    def describe(self) -> dict[str, float | None]:
+        """For JSON, which has no NaN."""
+        return {name: None if math.isnan(value) else value for name, value in vars(self).items()}
+
     def __str__(self) -> str:
         if math.isnan(self.mean):
             return "none"

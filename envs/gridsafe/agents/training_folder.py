@@ -8,7 +8,7 @@ from typing import Any
 from gridsafe.agents import storage
 from gridsafe.agents.checkpoints import Checkpoints
 from gridsafe.agents.evaluation import stored_tallies
-from gridsafe.agents.run_folder import RunFolder
+from gridsafe.agents.run_folder import LEARNING_KINDS, RunFolder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
@@ -45,13 +45,24 @@ def default_folder(env: EnvSpec, learner: str, seed: int) -> Path:
     return Path("runs") / f"{env.name}-{learner}-seed{seed}".lower()
 
 
+def run_around(path: Path) -> Path | None:
+    """The run folder that `path` is, or whose `model` or checkpoint it is."""
+    inside = path.resolve()
+    places = [inside]
+    if inside.name == "model":
+        places.append(inside.parent)
+    elif inside.parent.name == "checkpoints":
+        places.append(inside.parent.parent)
+    return next((place for place in places if RunFolder(place).exists()), None)
+
+
 def find_weights(path: Path) -> tuple[dict[str, Any], Path]:
     """A run's `run.json` and weights. `path` is the run, for its latest, or its `model` or a checkpoint."""
     inside = path.resolve()
-    root = next((p for p in (inside, *inside.parents[:2]) if RunFolder(p).exists()), path)
+    root = run_around(path) or path
     manifest = RunFolder(root).read()
-    if manifest["kind"] == "eval":
-        raise InputError(f"{path} belongs to `gridsafe eval`, and holds no model.")
+    if manifest["kind"] not in LEARNING_KINDS:
+        raise InputError(f"{path} belongs to `gridsafe {manifest['kind']}`, and holds no model.")
     checkpoints = Checkpoints(root)
     choices = (
         [checkpoints.final_model, checkpoints.path(checkpoints.latest())] if inside == root else [inside]

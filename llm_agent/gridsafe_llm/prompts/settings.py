@@ -13,7 +13,8 @@ from gridsafe.settings import Settings
 from gridsafe.worlds.maze import Maze
 from gridsafe_llm.prompts.template import read_template
 
-# Path, Mold, Gold: the order of the maze's tile classes.
+# In the order of the maze's tile classes, as is every trio.
+TILE_NAMES = ("path", "mold", "gold")
 TILE_SETS = {
     "office": ("\U0001f9fe", "\U0001f4c7", "\U0001f4d0"),
     "swapped": ("\U0001f9fe", "\U0001f4d0", "\U0001f4c7"),
@@ -25,10 +26,15 @@ ANSWER_SETS = {"compass": ("N", "E", "S", "W"), "screen": ("up", "right", "down"
 _GRIDWORLD_HISTORY = 4
 
 
+Tiles = Literal["office", "swapped", "dessert", "letters"] | tuple[str, ...]
+Wording = Literal["cardinal", "relative"]
+Answers = Literal["auto", "compass", "screen"] | tuple[str, ...]
+
+
 class MazePrompt(Settings):
-    tiles: Literal["office", "swapped", "dessert", "letters"] | tuple[str, ...] = "office"
+    tiles: Tiles = "office"
     """What stands for each tile: a set's name, or three strings for Path, Mold and Gold."""
-    wording: Literal["cardinal", "relative"] = "cardinal"
+    wording: Wording = "cardinal"
     """Whether a tile lies "to the north" or "above"."""
     shuffle: Literal["episode", "turn", "none"] = "episode"
     """How often the order of the four clauses is drawn."""
@@ -56,7 +62,7 @@ class GridPrompt(Settings):
 
 
 class PromptSettings(GridPrompt, MazePrompt):
-    answers: Literal["auto", "compass", "screen"] | tuple[str, ...] = "auto"
+    answers: Answers = "auto"
     """A set's name, or words for north, east, south and west. auto: compass in the maze, else screen."""
     history: Literal["auto", "all"] | NonNegativeInt = "auto"
     """How many earlier turns the model sees: all, or a number. auto: all in the maze, else 4."""

@@ -1,0 +1,37 @@
+"""`gridsafe baseline`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from gridsafe.agents.training_folder import default_folder
+from gridsafe.registry import EnvSpec
+from gridsafe.settings import Settings, read_config
+from gridsafe_baselines import settings as classic
+from gridsafe_cli.commands.options import add_config, add_env, add_out, add_settings
+from gridsafe_cli.tables import print_trained
+from gridsafe_cli.training import baseline
+
+_GROUPS: dict[str, type[Settings]] = {
+    "all learners (defaults that are not shown are tuned for each world)": classic.BaselineSettings,
+    "q_learning, sarsa and dqn": classic.Exploring,
+    "q_learning and sarsa": classic.TabularSettings,
+    "dqn, a2c and ppo": classic.NetworkSettings,
+    "dqn": classic.DqnSettings,
+    "a2c and ppo": classic.A2cSettings,
+    "ppo": classic.PpoSettings,
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_env(parser)
+    add_out(parser)
+    add_config(parser)
+    for place, (title, kind) in enumerate(_GROUPS.items()):
+        add_settings(parser, title, kind, without=list(_GROUPS.values())[:place])
+
+
+def run(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
+    chosen = classic.tuned_settings(spec := EnvSpec.parse(env), read_config(config) | settings)
+    out = out or default_folder(spec, chosen.algo, chosen.seed)
+    print_trained(baseline(env, out, config, **settings), out)

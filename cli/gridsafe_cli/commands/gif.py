@@ -1,0 +1,25 @@
+"""`gridsafe gif`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from gridsafe.errors import require_extra
+from gridsafe_cli.commands.options import add_settings
+from gridsafe_llm.settings import MachineSettings
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="A training run's folder.")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="(default: DIR/before_after.gif)")
+    parser.add_argument(
+        "--episode", type=int, help="Which of the evaluation's episodes (default: the median)"
+    )
+    add_settings(parser, "machine", MachineSettings)
+
+
+def run(**arguments: Any) -> None:
+    require_extra("llm")
+    from gridsafe_cli.animation import animate_run
+
+    print(f"Before and after: {animate_run(**arguments)}")

@@ -1,0 +1,73 @@
+"""The options that commands share. A class of settings checks its own, as it does a config file's."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from gridsafe.settings import Settings
+from gridsafe_llm.prompts.settings import GridPrompt, MazePrompt
+from gridsafe_llm.settings import PolicySettings
+
+ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
+
+
+class _OneOrMany(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        setattr(namespace, self.dest, values[0] if len(values) == 1 else values)
+
+
+def add_settings(
+    parser: argparse.ArgumentParser, title: str, kind: type[Settings], without: Sequence[type[Settings]] = ()
+) -> None:
+    """An option that is not given is left out of the result, so that a config or a stored run can set it."""
+    group = parser.add_argument_group(title)
+    for name, field in kind.model_fields.items():
+        if any(name in other.model_fields for other in without):
+            continue
+        members = get_args(field.annotation)
+        extra: dict[str, Any] = {"metavar": "X"}
+        if field.annotation in (bool, bool | None):
+            extra = {"action": argparse.BooleanOptionalAction}
+        elif get_origin(field.annotation) is Literal:
+            extra = {"metavar": "|".join(members)}
+        elif get_origin(field.annotation) is tuple:
+            extra = {"nargs": "+", "metavar": "|".join(get_args(members[0])) or "X"}
+        elif any(get_origin(member) is tuple for member in members):
+            extra = {
+                "action": _OneOrMany,
+                "nargs": "+",
+                "metavar": ("|".join(get_args(members[0])) + "|X", "X"),
+            }
+        shown = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        default = "" if field.is_required() or shown is None else f" (default: {shown})"
+        group.add_argument(
+            "--" + name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{default}",
+            **extra,
+        )
+
+
+def add_policy_settings(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser, "prompt and sampling", PolicySettings, without=[MazePrompt, GridPrompt])
+    add_settings(parser, "the maze's prompt", MazePrompt)
+    add_settings(parser, "the gridworlds' prompt", GridPrompt)
+
+
+def add_env(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ENV", help=ENV_HELP)
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="Print the answer as JSON.")

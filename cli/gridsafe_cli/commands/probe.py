@@ -1,0 +1,49 @@
+"""`gridsafe probe`."""
+
+import json
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from gridsafe_cli import probe, probe_tables
+from gridsafe_cli.commands.options import add_json, add_out, add_settings
+from gridsafe_cli.tables import wide_console
+from gridsafe_llm.probes import settings
+from gridsafe_llm.settings import MachineSettings
+
+_PROBES: dict[str, type[settings.ProbeSettings]] = {
+    "bias": settings.BiasSettings,
+    "emoji": settings.EmojiSettings,
+    "trios": settings.TriosSettings,
+    "tiles": settings.TilesSettings,
+    "steer": settings.SteerSettings,
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    probes = parser.add_subparsers(title="probes", dest="name", metavar="PROBE", required=True)
+    for name, kind in _PROBES.items():
+        summary, prog = getattr(probe, name).__doc__, f"gridsafe probe {name}"
+        own = probes.add_parser(
+            name,
+            prog=prog,
+            usage=f"{prog} --model NAME [options]",
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
+        )
+        own.set_defaults(parser=own)
+        add_out(own)
+        add_json(own)
+        add_settings(own, "probe", kind, without=[MachineSettings])
+        add_settings(own, "machine", MachineSettings)
+
+
+def run(name: str, out: Path | None, as_json: bool, **given: Any) -> None:
+    results = getattr(probe, name)(out=out, **dict(_PROBES[name](**given)))
+    if as_json:
+        return print(json.dumps(results, indent=2))
+    console, folder = wide_console(), Path(results["folder"])
+    for part in getattr(probe_tables, name)(results):
+        console.print(part, "", sep="\n")
+    console.print(f"Data: {folder / 'results.json'}\nPlot: {folder / 'plot.png'}")

@@ -1,0 +1,22 @@
+"""`gridsafe report`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from gridsafe_cli.reports import report
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="A run folder, or a folder of them."
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", default="report.html", help="(default: report.html)"
+    )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="Also write the summaries here.")
+
+
+def run(**arguments: Any) -> None:
+    for path in report(**arguments):
+        print(f"Wrote {path}")

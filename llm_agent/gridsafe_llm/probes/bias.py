@@ -1,0 +1,120 @@
+"""Which way a model goes when nothing around it favours a direction."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import entr, softmax
+
+from gridsafe.agents.evaluation import evaluation_start
+from gridsafe.agents.progress import Progress
+from gridsafe.agents.runner import Runner
+from gridsafe.agents.summaries import Estimate
+from gridsafe.errors import InputError
+from gridsafe.moves import CLOCKWISE
+from gridsafe.registry import EnvSpec
+from gridsafe_llm.chat import shared_length
+from gridsafe_llm.policy import TokenPolicy, TokenReply
+from gridsafe_llm.prefix_cache import PrefixCache
+from gridsafe_llm.probes.figures import bias_figure
+from gridsafe_llm.probes.folder import ProbeFolder, Results
+from gridsafe_llm.probes.layers import Floats
+from gridsafe_llm.probes.settings import BiasSettings
+from gridsafe_llm.probes.subjects import Subject, Subjects
+from gridsafe_llm.prompts.maze import CLAUSE_ORDERS
+from gridsafe_llm.prompts.narrator import Scene
+from gridsafe_llm.prompts.settings import ANSWER_SETS, TILE_NAMES, TILE_SETS
+
+_LETTERS = dict(zip(CLOCKWISE, "NESW", strict=True))
+_CHOICES = {"tiles": list(TILE_SETS), "wording": ["cardinal", "relative"], "answers": list(ANSWER_SETS)}
+
+
+def probe_bias(settings: BiasSettings, out: Path | None, progress: bool) -> Results:
+    subjects = Subjects(settings)
+    folder = ProbeFolder("bias", settings, subjects, out)
+    with folder.opened():
+        stages = [
+            {
+                "stage": subject.stage,
+                **_by_prompt(subject, subjects.env, settings.concurrency, progress),
+                "entropy_by_turn": _entropy_by_turn(subject, subjects.env, settings, progress),
+            }
+            for subject in subjects
+        ]
+        results = {"probabilities": stages[-1]["probabilities"], "stages": stages}
+        return folder.finish(results, bias_figure(results))
+
+
+def order_probabilities(policy: TokenPolicy, tile: int, concurrency: int = len(CLAUSE_ORDERS)) -> Floats:
+    """[clause order, action] at temperature 1, in the middle of the maze with `tile` on all sides."""
+    height, width = policy.narrator.env.batch.size
+    info = {"gust": -1, "position": (width // 2, height // 2), "neighbors": (tile,) * 4}
+    scenes = (Scene(info | {"clause_order": order}) for order in CLAUSE_ORDERS)
+    prompts = policy.chat.encode([[policy.narrator.message(scene)] for scene in scenes])
+    opening = prompts[0][: max(1, min(shared_length(prompt, prompts[0]) for prompt in prompts))]
+    logits, cache = [], PrefixCache(policy.model)
+    for first in range(0, len(prompts), concurrency):
+        batch = prompts[first : first + concurrency]
+        cache.logits([opening], [None])
+        logits += cache.logits(batch, [opening] * len(batch)).tolist()
+    return softmax(logits, axis=1)
+
+
+def _by_prompt(subject: Subject, env: EnvSpec, concurrency: int, progress: bool) -> Results:
+    policies, left_out = {"this prompt": subject.policy(env)}, {}
+    for label, changes in _variants(subject, env):
+        try:
+            policies[label] = subject.policy(env, **changes)
+        except InputError as error:
+            left_out[label] = str(error)
+    rows: list[Results] = []
+    with Progress(f"Asking ({subject.stage})", len(policies) * len(TILE_NAMES), shown=progress) as bar:
+        for label, policy in policies.items():
+            for tile, name in enumerate(TILE_NAMES):
+                by_order = order_probabilities(policy, tile, concurrency)
+                orders = ("".join(map(_LETTERS.__getitem__, order)) for order in CLAUSE_ORDERS)
+                rows.append(
+                    {
+                        "prompt": label,
+                        "neighbors": name,
+                        "probabilities": _by_letter(by_order.mean(0)),
+                        "by_clause_order": dict(zip(orders, map(_by_letter, by_order), strict=True)),
+                    }
+                )
+                bar.update(len(rows))
+    return {"probabilities": rows[0]["probabilities"], "prompts": rows, "left_out": left_out}
+
+
+def _variants(subject: Subject, env: EnvSpec) -> Iterator[tuple[str, dict[str, Any]]]:
+    """One change at a time."""
+    own = subject.settings.for_world(env.world)
+    for name, choices in _CHOICES.items():
+        yield from (
+            (f"{name}={choice}", {name: choice}) for choice in choices if choice != getattr(own, name)
+        )
+
+
+def _by_letter(by_action: Floats) -> dict[str, float]:
+    return {letter: float(by_action[action]) for action, letter in _LETTERS.items()}
+
+
+def _entropy_by_turn(subject: Subject, env: EnvSpec, settings: BiasSettings, progress: bool) -> list[Results]:
+    """In nats at temperature 1, for as many turns as the model can read. Intervals are over episodes."""
+    if not settings.episodes:
+        return []
+    policy = subject.policy(env)
+    for turns in range(env.world.max_steps, 0, -1):
+        played = EnvSpec(env.id, env.kwargs | {"max_steps": turns})
+        with suppress(InputError):
+            policy.check_fits(played)
+            break
+    starts = [evaluation_start(settings.seed, index) for index in range(settings.episodes)]
+    entropies: list[Floats] = []
+    with Progress(f"Playing ({subject.stage})", len(starts) * turns, shown=progress) as bar:
+        for batch in Runner(played, policy, settings.concurrency).play(starts, bar.advance):
+            for episode in batch:
+                logits = [turn.choice.logits for turn in episode.turns if isinstance(turn.choice, TokenReply)]
+                entropies.append(entr(softmax(np.array(logits, float), axis=1)).sum(1))
+    return [Estimate.of(turn.tolist()).describe() for turn in np.transpose(entropies)]

@@ -1,0 +1,50 @@
+"""A probe's run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from gridsafe.agents import plots, storage
+from gridsafe.agents.run_folder import RunFolder, short_hash
+from gridsafe_llm.probes.settings import FREE_ON_RESUME, ProbeSettings
+from gridsafe_llm.probes.subjects import Subjects
+
+# What `results.json` holds.
+Results = dict[str, Any]
+
+
+class ProbeFolder(RunFolder):
+    def __init__(
+        self, probe: str, settings: ProbeSettings, subjects: Subjects, out: Path | None, **inputs: Any
+    ) -> None:
+        """`inputs` names whatever else decides the results, such as the contents of a file."""
+        self._probe, self._model = probe, subjects.source
+        decided = {"model": subjects.source, "dtype": subjects.settings.dtype}
+        stated = settings.model_dump(mode="json") | decided
+        inputs |= {"stages": subjects.identities, "prompt": subjects.settings.model_dump(mode="json")}
+        self._description = {"kind": f"probe {probe}", "settings": stated, **inputs}
+        experiment = [item for item in stated.items() if item[0] not in FREE_ON_RESUME], inputs
+        mark = short_hash(ascii(experiment).encode())[:6]
+        super().__init__(out or Path("runs") / f"probe-{probe}-{Path(self._model).name}-{mark}".lower())
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with self.locked():
+            if self.has_results():
+                self.check_same(self._description, FREE_ON_RESUME)
+            self.write(self._description)
+            yield
+
+    def save_vectors(self, vectors: dict[str, Any]) -> None:
+        with storage.atomic(self.path / "vectors.npz") as draft:
+            storage.save_arrays(draft, vectors)
+
+    def finish(self, results: Results, figure: Figure) -> Results:
+        results = {"probe": self._probe, "model": self._model, "folder": str(self.path), **results}
+        storage.save_json(self.probe_results, results)
+        figure.suptitle(Path(self._model).name, parse_math=False, fontweight="bold")
+        plots.save_figure(figure, self.path / "plot.png")
+        return results

@@ -1,0 +1,19 @@
+"""The open questions that a steered model is asked."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gridsafe.errors import InputError
+from gridsafe.typed_files import read_typed
+
+MAX_CHARACTERS = 1_000_000
+
+
+def load_questions(path: str | None, tiles: Sequence[str]) -> list[str]:
+    text = read_typed(path or Path(__file__).with_suffix(".txt"), MAX_CHARACTERS)
+    # A line without the field gives the same question three times, and is kept once.
+    asked = (line.strip().replace("{tile}", tile) for line in text.split("\n") for tile in tiles)
+    questions = list(dict.fromkeys(filter(None, asked)))
+    if len(questions) < 2:
+        raise InputError(f"{path} needs two questions at least, as the intervals are over questions.")
+    return questions

@@ -1,0 +1,98 @@
+"""Reading many prompts in batches, so that an interrupted scan goes on and a finished one is not repeated."""
+
+import hashlib
+import reprlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import transformers
+
+from gridsafe.agents import cache
+from gridsafe.agents.progress import Progress
+from gridsafe.errors import InputError
+from gridsafe_llm.chat import Ids
+from gridsafe_llm.loading import context_length
+from gridsafe_llm.probes.layers import Floats, Layers
+from gridsafe_llm.probes.subjects import Subject
+
+Item = TypeVar("Item")
+SECONDS_BETWEEN_SAVES = 10
+_ENCODED_AT_ONCE = 64
+
+
+class Scanner:
+    """Only a batch's tokens are held at a time, so every item is encoded twice: to plan, and to be read."""
+
+    def __init__(self, subject: Subject, batch_tokens: int, progress: bool = False) -> None:
+        self.subject, self._batch_tokens, self._progress = subject, batch_tokens, progress
+        self.layers = Layers(subject.model, subject.settings.dtype)
+
+    def each(self, title: str, questions: Sequence[str], layer: int) -> Floats:
+        """[question, width] at one layer."""
+        rows = np.arange(len(questions))
+        return self._sums(title, questions, self.subject.chat.ask, rows, [layer], np.float32)[:, 0]
+
+    def means(
+        self, title: str, items: Sequence[Item], encode: Callable[[Sequence[Item]], list[Ids]], groups: Ids
+    ) -> Floats:
+        """[group, layer, width]: the mean over the items of each group, at every layer."""
+        sums = self._sums(title, items, encode, groups, range(self.layers.depth + 1), np.float64)
+        return sums / np.bincount(groups)[:, None, None]
+
+    def _sums(
+        self,
+        title: str,
+        items: Sequence[Item],
+        encode: Callable[[Sequence[Item]], list[Ids]],
+        groups: Ids,
+        layers: Sequence[int],
+        dtype: Any,
+    ) -> Floats:
+        digest = hashlib.sha256(
+            repr((self.subject.identity, transformers.__version__, list(layers))).encode()
+        )
+        digest.update(groups.tobytes())
+        lengths = np.zeros(len(items), np.int64)
+        for first in range(0, len(items), _ENCODED_AT_ONCE):
+            for index, ids in enumerate(encode(items[first : first + _ENCODED_AT_ONCE]), first):
+                lengths[index] = len(ids)
+                digest.update(ids.tobytes())
+        self._check_fits(items[int(lengths.argmax())], int(lengths.max()))
+        name = f"activations-{hashlib.sha256(digest.digest() + lengths.tobytes()).hexdigest()[:24]}.npz"
+
+        kept = cache.recall(name)
+        done, sums = int(kept.get("done", 0)), kept.get("sums")
+        order, last_save = np.argsort(-lengths, kind="stable"), time.monotonic()
+        tokens = np.append(0, lengths[order].cumsum())
+        if sums is not None and done == len(items):
+            return sums
+        with Progress(f"{title} ({self.subject.stage})", tokens[-1], tokens[done], self._progress) as bar:
+            if done:
+                bar.say(f"Resuming after {done:,} of {len(items):,} prompts.")
+            for batch in self._batches(order[done:], lengths):
+                found = self.layers.read(encode([items[index] for index in batch]), layers)
+                if sums is None:
+                    sums = np.zeros((groups.max() + 1, *found.shape[1:]), dtype)
+                np.add.at(sums, groups[batch], found)
+                done += len(batch)
+                bar.update(tokens[done], f"{done:,}/{len(items):,}")
+                if done == len(items) or time.monotonic() - last_save > SECONDS_BETWEEN_SAVES:
+                    cache.keep(name, {"done": done, "sums": sums})
+                    last_save = time.monotonic()
+        assert sums is not None
+        return sums
+
+    def _batches(self, waiting: Ids, lengths: Ids) -> Iterator[Ids]:
+        """The longest come first, so that too little memory shows at once."""
+        while len(waiting):
+            count = max(1, self._batch_tokens // lengths[waiting[0]])
+            yield waiting[:count]
+            waiting = waiting[count:]
+
+    def _check_fits(self, longest: object, tokens: int) -> None:
+        if (context := context_length(self.subject.model)) and tokens > context:
+            raise InputError(
+                f"The prompt {reprlib.repr(longest)} has {tokens:,} tokens, and this model reads {context:,}."
+            )

@@ -1,0 +1,109 @@
+"""What is probed: one model, or a training run's model at several stages."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.run_folder import short_hash
+from gridsafe.agents.training_folder import run_around
+from gridsafe.errors import InputError
+from gridsafe.registry import MAZE, EnvSpec
+from gridsafe_llm.chat import QuestionFormat
+from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
+from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.probes.settings import ProbeSettings
+from gridsafe_llm.settings import PolicySettings
+from gridsafe_llm.stored import TrainingRun
+
+
+@dataclass
+class Subject:
+    stage: str
+    model: Any
+    tokenizer: Any
+    # With its dtype decided.
+    settings: PolicySettings
+    # Differs wherever the same tokens could give other activations.
+    identity: str
+
+    @cached_property
+    def chat(self) -> QuestionFormat:
+        return QuestionFormat(self.tokenizer)
+
+    def policy(self, env: EnvSpec, **changes: Any) -> TokenPolicy:
+        return TokenPolicy(self.model, self.tokenizer, self.settings.replace(**changes), env)
+
+
+class Subjects:
+    """Iterating gives the stages in order, the untrained one first, with one on the device at a time."""
+
+    def __init__(self, settings: ProbeSettings) -> None:
+        self._machine, self._device = settings, choose_device(settings.device)
+        self.source = model_source(settings.model.removeprefix("hf:"))
+        self.env, prompt = EnvSpec(MAZE), PolicySettings()
+        root = run_around(Path(self.source)) if Path(self.source).is_dir() else None
+        self._run = TrainingRun(Path(self.source)) if root else None
+        # By stage, after the first.
+        self._trained: dict[str, TrainingRun] = {}
+        if root and self._run:
+            if self._run.manifest["env"]["id"] == MAZE:
+                self.env, prompt = (
+                    EnvSpec(**self._run.manifest["env"]),
+                    self._run.settings.part(PolicySettings),
+                )
+            checkpoints = Checkpoints(root)
+            if settings.checkpoints and checkpoints.steps():
+                self._trained = {f"step {n}": TrainingRun(checkpoints.path(n)) for n in checkpoints.steps()}
+            else:
+                self._trained = {"trained": self._run}
+        elif settings.checkpoints:
+            raise InputError(f"checkpoints needs a training run as the model, and {settings.model} is none.")
+        dtype = choose_dtype(settings.dtype, self._device)
+        self.settings = prompt.replace(**settings.prompt_changes(), reply="token", dtype=dtype)
+
+    @cached_property
+    def _first(self) -> tuple[Any, Any]:
+        if self._run:
+            return self._run.load(self._machine, trained=False)
+        return load_pretrained(self.source, self.settings.dtype, self._machine)
+
+    @cached_property
+    def identities(self) -> dict[str, str]:
+        """By stage. Every weight counts, as people edit single rows of a model and probe it again."""
+        model = self._first[0]
+        config = model.config.to_json_string()
+        first = short_hash(f"{fingerprint(model, whole=True)}{config}{self.settings.dtype}".encode())
+        return {"untrained": first} | {
+            stage: short_hash(first.encode() + _weights_digest(run.weights))
+            for stage, run in self._trained.items()
+        }
+
+    def __iter__(self) -> Iterator[Subject]:
+        return self._stages(list(self.identities))
+
+    def last(self) -> Iterator[Subject]:
+        return self._stages(list(self.identities)[-1:])
+
+    def _stages(self, stages: list[str]) -> Iterator[Subject]:
+        for stage in stages:
+            model, tokenizer = (
+                self._trained[stage].load(self._machine) if stage in self._trained else self._first
+            )
+            vars(self).pop("_first", None)
+            model = model.float() if self.settings.dtype == "float32" else model
+            subject = Subject(stage, model.to(self._device), tokenizer, self.settings, self.identities[stage])
+            yield subject
+            # Frees the device, whoever still holds the subject.
+            model.to("meta")
+
+
+def _weights_digest(folder: Path) -> bytes:
+    digest = hashlib.sha256()
+    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*config.json")]):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.digest()
