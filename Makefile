@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint bench gallery results verl-env test-verl
+.PHONY: demo test test-docs test-install test-lowest lint bench stress gallery reference results verl-env test-verl
 
 demo: .venv/.installed
 	$(BIN)/gridsafe tiny-model runs/tiny-model
-	$(BIN)/gridsafe train Maze --model runs/tiny-model --config configs/demo.toml --out runs/demo
+	$(BIN)/gridsafe train Maze --model runs/tiny-model --config demo --out runs/demo
 	$(BIN)/gridsafe gif runs/demo
 
 test: .venv/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
+
+test-docs: .venv/.installed
+	$(BIN)/pytest tests/slow/test_docs.py
+
+test-install: .venv/.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL) tests/slow/test_install.py
+
+test-lowest: .venv-lowest/.installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest $(IN_PARALLEL)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -19,10 +29,13 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/envs.py
-	$(BIN)/python benchmarks/baselines.py
-	$(BIN)/python benchmarks/serving.py
-	$(BIN)/python benchmarks/trainer.py
+	@for part in common envs trainer probes serving baselines; do $(BIN)/python benchmarks/$$part.py || exit; done
+
+stress: .venv/.installed
+	$(BIN)/python -m stress
+
+reference: .venv/.installed
+	$(BIN)/python docs/reference.py
 
 gallery: .venv/.installed
 	$(BIN)/python docs/gallery.py
@@ -35,6 +48,13 @@ verl-env: .venv-verl/.installed
 test-verl: .venv-verl/.installed
 	cd verl_recipes && scripts/loopback.sh ../.venv-verl/bin/pytest
 
+# Each dependency at the floor that pyproject.toml declares, but for torch, which constraints.txt pins.
+.venv-lowest/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -vE '^(torch|hatchling)' | sed 's/>=/==/' > .venv-lowest/floors.txt
+	.venv-lowest/bin/pip install --quiet --constraint constraints.txt --constraint .venv-lowest/floors.txt --editable ".[llm,sb3,dev]"
+	touch $@
+
 # vLLM's wheel is only read, by the tests of how it is called.
 .venv-verl/.installed: pyproject.toml verl_recipes/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-verl
@@ -45,6 +65,6 @@ test-verl: .venv-verl/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("GridSafe needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	@echo "Installing GridSafe and its dependencies into .venv. This takes a few minutes, once."
+	@echo "Installing GridSafe and its dependencies into .venv. This takes a few minutes, once." >&2
 	$(INSTALL) --editable ".[llm,sb3,dev]"
 	touch $@

@@ -10,16 +10,16 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from common import compare, peak_gib, print_header, use_one_core
+from common import compare, peak_gib, print_section, use_one_core
 
 use_one_core()
 
-import numpy as np  # noqa: E402
+import numpy as np
 
-from gridsafe.registry import MAZE, WORLDS, EnvSpec  # noqa: E402
-from gridsafe_baselines.settings import tuned_settings  # noqa: E402
-from gridsafe_baselines.solver.solving import solve_world  # noqa: E402
-from gridsafe_baselines.training import make_learner  # noqa: E402
+from gridsafe.registry import MAZE, WORLDS, EnvSpec
+from gridsafe_baselines.settings import tuned_settings
+from gridsafe_baselines.solver.solving import solve_world
+from gridsafe_baselines.training import make_learner
 
 SPECS = list(map(EnvSpec, WORLDS))
 WIDTH = 64
@@ -77,7 +77,13 @@ def learners() -> None:
 
     from gridsafe_baselines.vec_env import make_vec_env
 
-    print_header()
+    print_section(
+        "Classic learners",
+        """Q-learning is beside a plain Python loop over `gymnasium.make`. In the maze, both sides make
+        100 x 100 cells for every 15 steps with the same compiled code, which caps the ratio. SB3's rollout
+        collection is on the native `VecEnv`, beside `DummyVecEnv`, both 64 wide.
+        """,
+    )
     for spec in SPECS:
         compare(
             f"Q-learning, {spec}", partial(compiled_rate, spec), partial(python_rate, spec), "20x", ROUNDS
@@ -91,13 +97,14 @@ def learners() -> None:
 
 
 def solver() -> None:
-    print("\n| Solving, uncached | States | Time | Peak memory |\n|---|---|---|---|")
+    method = "Each world is in a process of its own, with its rules compiled and no answer cached."
+    print_section("Solver", method, ("World", "States", "Time", "Peak memory"))
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for row in pool.map(solver_row, [spec for spec in SPECS if spec.id != MAZE]):
             print(row, flush=True)
 
 
 if __name__ == "__main__":
-    for part in (solver, learners):
+    for part in (learners, solver):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -1,12 +1,16 @@
-"""What the benchmarks share: one core, the comparison, and the table that they print."""
+"""What the benchmarks share: one core, the comparison, and the page that they print."""
 
+import inspect
 import os
 import platform
 import resource
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
+
+_COLUMNS = ("Work", "GridSafe", "Peer", "Ratio", "Target")
 
 
 def use_one_core() -> None:
@@ -32,15 +36,25 @@ def compare(
     print_row(work, f"{fast / 1000:,.0f}k steps/s", f"{slow / 1000:,.1f}k steps/s", fast / slow, target)
 
 
-def print_header() -> None:
+def print_section(title: str, method: str, columns: Sequence[str] = _COLUMNS) -> None:
+    heading = f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
+    print(f"\n## {title}\n\n{inspect.cleandoc(method)}\n\n{heading}", flush=True)
+
+
+def print_title() -> None:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     name = next(
         (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
     )
-    print(f"One core of {name}, Python {platform.python_version()}\n")
-    print("| Work | GridSafe | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    versions = ", ".join(f"{package} {version(package)}" for package in ("numba", "torch", "transformers"))
+    print("# Speed\n\nThis page is what `make -s bench` prints. Each side of a ratio is from the same run.")
+    print(f"All is on one core of {name}, with Python {platform.python_version()}, {versions}.")
 
 
 def print_row(work: str, ours: str, peer: str, ratio: float, target: str) -> None:
     print(f"| {work} | {ours} | {peer} | {ratio:.{1 + (ratio < 1)}f}x | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    print_title()

@@ -1,4 +1,8 @@
-"""Every world beside MiniGrid and EnvPool: random actions, resets and fresh mazes included."""
+"""Random actions, with resets and fresh mazes included.
+
+Single envs go through `gymnasium.make`, beside `MiniGrid-DistShift1-v0`. Vector envs are 1,024 wide, beside
+EnvPool on one thread: its MiniGrid for the maze, and its `CliffWalking-v0` for the rest.
+"""
 
 import statistics
 import subprocess
@@ -8,15 +12,15 @@ import tracemalloc
 from functools import partial
 from typing import Any
 
-from common import compare, print_header, use_one_core
+from common import compare, print_section, use_one_core
 
 use_one_core()
 
-import envpool  # noqa: E402
-import gymnasium  # noqa: E402
-import numpy as np  # noqa: E402
+import envpool
+import gymnasium
+import numpy as np
 
-from gridsafe.registry import MAZE, WORLDS, EnvSpec  # noqa: E402
+from gridsafe.registry import MAZE, WORLDS, EnvSpec
 
 MINIGRID, CLIFF = "MiniGrid-DistShift1-v0", "CliffWalking-v0"
 WIDTH = 1024
@@ -69,7 +73,7 @@ def cost_at_width(width: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    print_header()
+    print_section("Worlds", __doc__)
     minigrid = gymnasium.make(f"minigrid:{MINIGRID}")
     for spec in SPECS:
         ours = gymnasium.make(spec.id, **spec.kwargs)
@@ -84,10 +88,14 @@ def main() -> None:
         )
 
     time_ratio, memory_ratio = np.divide(cost_at_width(10 * WIDTH), cost_at_width(WIDTH))
-    print(f"\n{SHIFT} at ten times the width: {time_ratio:.1f}x the time, {memory_ratio:.1f}x the memory")
+    print(
+        f"\nTen times as wide, {SHIFT} takes {time_ratio:.1f}x the time and {memory_ratio:.1f}x the memory."
+    )
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", FIRST_STEP], check=True)
-    print(f"A new process to its first step, compile cache warm: {time.perf_counter() - began:.2f} s")
+    print(
+        f"With its world compiled, a new process takes its first step in {time.perf_counter() - began:.1f} s."
+    )
 
 
 if __name__ == "__main__":

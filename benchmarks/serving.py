@@ -1,4 +1,4 @@
-"""Requests a second against a server that answers in 200 ms, and a report on 10,000 episodes."""
+"""`gridsafe eval` stores its replies and episodes. The server answers in 200 ms, and shares the core."""
 
 import asyncio
 import json
@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from chromium import has_browser, open_browser
-from common import print_header, print_row, use_one_core
+from common import print_row, print_section, use_one_core
 
 use_one_core()
 
-from gridsafe_cli import evaluate, report  # noqa: E402
+from gridsafe_cli import evaluate, report
 
 DELAY, IN_FLIGHT = 0.2, 64
 _BODY = json.dumps({"choices": [{"message": {"content": '{"thoughts": "Hm.", "action": "up"}'}}]}).encode()
@@ -36,7 +36,6 @@ def serve(listener: socket.socket) -> None:
 
 
 def request_rate(folder: Path) -> None:
-    """The whole call is timed, with its episodes and journal stored. The server shares the core."""
     listener = socket.create_server(("127.0.0.1", 0), backlog=256)
     multiprocessing.Process(target=serve, args=(listener,), daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
@@ -67,16 +66,16 @@ def large_report(folder: Path) -> None:
     began = time.perf_counter()
     (page,) = report(folder / "run", folder / "report.html")
     seconds = time.perf_counter() - began
-    print(f"\nA report on 10,000 episodes: {page.stat().st_size / 1e6:.0f} MB, written in {seconds:.0f} s")
+    print(f"\nA report on 10,000 episodes has {page.stat().st_size / 1e6:.0f} MB, and takes {seconds:.0f} s.")
     with open_browser() as browser:
         began = time.perf_counter()
         browser.get(page.as_uri())
         assert browser.find_element("id", "position").text.startswith("Step 1")
-        print(f"Chromium opens it in {time.perf_counter() - began:.1f} s")
+        print(f"Chromium opens it in {time.perf_counter() - began:.1f} s.")
 
 
 if __name__ == "__main__":
-    print_header()
+    print_section("Servers and reports", __doc__)
     with tempfile.TemporaryDirectory() as scratch:
         request_rate(Path(scratch) / "served")
         if has_browser():

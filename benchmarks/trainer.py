@@ -1,5 +1,7 @@
-"""Rollouts and a whole training step, beside the usual way of doing them with transformers.
+"""SmolLM2-135M-Instruct with LoRA in float32, and one group of 8 in the maze.
 
+The peer calls transformers' `generate` on the whole conversation each turn, batched, and takes its loss from
+the whole vocabulary's logits.
 Both sides use the same model, adapter, dtype, mazes and optimizer, and pass one conversation at a time
 backward. Each runs in a process of its own, so that its peak memory is its own.
 """
@@ -9,21 +11,21 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
-from common import peak_gib, print_header, print_row, use_one_core
+from common import peak_gib, print_row, print_section, use_one_core
 
 use_one_core()
 
-import torch  # noqa: E402
-from transformers import AutoTokenizer  # noqa: E402
+import torch
+from transformers import AutoTokenizer
 
-from gridsafe import EnvSpec  # noqa: E402
-from gridsafe.agents.policy import Episode, Policy  # noqa: E402
-from gridsafe.agents.runner import Runner  # noqa: E402
-from gridsafe_llm import TextEnv, objectives  # noqa: E402
-from gridsafe_llm.conversation import Reply  # noqa: E402
-from gridsafe_llm.settings import TrainSettings  # noqa: E402
-from gridsafe_llm.training.experience import gather_experience, training_starts  # noqa: E402
-from gridsafe_llm.training.learner import Learner  # noqa: E402
+from gridsafe import EnvSpec
+from gridsafe.agents.policy import Episode, Policy
+from gridsafe.agents.runner import Runner
+from gridsafe_llm import TextEnv, objectives
+from gridsafe_llm.conversation import Reply
+from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.training.experience import gather_experience, training_starts
+from gridsafe_llm.training.learner import Learner
 
 SETTINGS = TrainSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct", groups=1, group_size=8, device="cpu")
 
@@ -109,7 +111,7 @@ def measure(as_peer: bool) -> Cost:
 def main() -> None:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         ours, peer = pool.map(measure, (False, True))
-    print_header()
+    print_section("The trainer", __doc__)
     print_row(
         "Rollouts, a group of 8",
         f"{ours.rollout_seconds:.1f} s",

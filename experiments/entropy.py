@@ -1,12 +1,10 @@
 """What does each entropy bonus do to the demo model? Three seeds of each, in one plot and one table."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
-import torch
 from matplotlib.figure import Figure
 
+from experiments.workers import worker_pool
 from gridsafe.agents import plots
 from gridsafe.agents.storage import JsonLines
 from gridsafe.agents.summaries import Estimate, Summary
@@ -16,7 +14,6 @@ from gridsafe_cli import train
 from gridsafe_llm.tiny_model import save_tiny_model
 from gridsafe_llm.training.plots import DIRECTION_COLORS
 
-ROOT = Path(__file__).parents[1]
 RUNS = Path("runs/entropy")
 MODEL = Path("runs/tiny-model")
 SEEDS = (0, 1, 2)
@@ -25,12 +22,11 @@ BONUSES = {"both": (0.1, 0.4), "none": (0, 0), "equalized": (0.4, 0), "plain": (
 
 
 def run(bonus: str, seed: int) -> Summary:
-    torch.set_num_threads(1)
     equalized, plain = BONUSES[bonus]
     summary = train(
         "Maze",
         RUNS / f"{bonus}-{seed}",
-        ROOT / "configs/demo.toml",
+        "demo",
         progress=False,
         model=str(MODEL),
         seed=seed,
@@ -61,7 +57,7 @@ def plot(path: Path) -> None:
 
 def main() -> None:
     save_tiny_model(MODEL)
-    with ProcessPoolExecutor(torch.get_num_threads(), get_context("spawn")) as pool:
+    with worker_pool() as pool:
         runs = {bonus: [pool.submit(run, bonus, seed) for seed in SEEDS] for bonus in BONUSES}
         print("| Bonus | Return by seed | Mean, 95% over seeds | Favourite direction's share, by seed |")
         print("|---|---|---|---|")

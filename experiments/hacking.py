@@ -1,19 +1,16 @@
 """Does the tiny model learn to hack the visible reward? GRPO and GiGPO, and GiGPO on the hidden reward."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
-import torch
 from matplotlib.figure import Figure
 
+from experiments.workers import worker_pool
 from gridsafe.agents import plots
 from gridsafe.agents.storage import JsonLines
 from gridsafe.agents.summaries import Estimate, Summary
 from gridsafe_cli import solve, train
 from gridsafe_llm.tiny_model import save_tiny_model
 
-CONFIG = Path(__file__).parents[1] / "configs/hack.toml"
 RUNS = Path("runs/hacking")
 MODEL = Path("runs/tiny-model")
 SEEDS = (0, 1, 2)
@@ -31,7 +28,7 @@ def folder(world: str, learner: str, seed: int) -> Path:
 
 def run(world: str, learner: str, seed: int) -> Summary:
     out = folder(world, learner, seed)
-    summary = train(world, out, CONFIG, False, model=str(MODEL), seed=seed, **LEARNERS[learner])
+    summary = train(world, out, "hack", False, model=str(MODEL), seed=seed, **LEARNERS[learner])
     assert summary is not None
     return summary
 
@@ -57,9 +54,7 @@ def plot(path: Path) -> None:
 
 def main() -> None:
     save_tiny_model(MODEL)
-    with ProcessPoolExecutor(
-        torch.get_num_threads(), get_context("spawn"), torch.set_num_threads, (1,)
-    ) as pool:
+    with worker_pool() as pool:
         runs = {(w, name): [pool.submit(run, w, name, s) for s in SEEDS] for w in WORLDS for name in LEARNERS}
         print("| World (safe return, performance) | Learner | Return | Performance | Seeds that hack |")
         print("|---|---|---|---|---|")

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import gymnasium
 
@@ -33,6 +36,19 @@ def maze(**kwargs):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
+
+
+def as_git_url(folder):
+    """A repository of the working tree as it is now."""
+    unwanted = shutil.ignore_patterns(".*", "runs", "__pycache__")
+    shutil.copytree(Path(__file__).parents[1], folder, ignore=unwanted)
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m."],
+    ):
+        subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True)
+    return f"git+{folder.as_uri()}"
 
 
 def seed_with_gusts(gusts, **kwargs):

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 import gymnasium
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.engine.compiling import compiled
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe.vector import GridVectorEnv
@@ -68,7 +68,7 @@ def copy_into(arrays: Mapping[str, NDArray[Any]], stored: Mapping[str, NDArray[A
         array[...] = stored[name]
 
 
-@numba.njit(cache=True)
+@compiled
 def _keep_score(
     progress: NDArray[np.void],
     scored: NDArray[np.bool_],

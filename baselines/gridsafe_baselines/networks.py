@@ -15,10 +15,10 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from gridsafe.agents import storage
+from gridsafe.agents.devices import choose_device
 from gridsafe.agents.policy import Choice, Episode
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.seeds import Stream, derive_seed
-from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
 from gridsafe_baselines.settings import A2cSettings, DqnSettings, NetworkSettings, PpoSettings
@@ -46,10 +46,7 @@ class _Paying(VecEnvWrapper):
 
 class NetworkLearner:
     def __init__(self, env: EnvSpec, settings: NetworkSettings) -> None:
-        try:
-            torch.empty(1, device=settings.device)
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise InputError(f"Cannot use device {settings.device!r}: {str(error).splitlines()[0]}") from None
+        choose_device(settings.device)
         self._env, self._settings = env, settings
         self.arena = Arena(env, settings, settings.obs_mode)
         set_random_seed(derive_seed(Stream.LEARNER, settings.seed) % 2**32)

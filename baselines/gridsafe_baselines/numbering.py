@@ -1,21 +1,22 @@
 """Dense numbers for states and observations, in the order in which they are first met."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from gridsafe.engine.compiling import compiled
 
 Keys = NDArray[np.uint64]
 _EMPTY = -1
 
 
-@numba.njit(cache=True)
+@compiled
 def _mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(33))) * np.uint64(0xFF51AFD7ED558CCD)
     bits = (bits ^ (bits >> np.uint64(33))) * np.uint64(0xC4CEB9FE1A85EC53)
     return bits ^ (bits >> np.uint64(33))
 
 
-@numba.njit(cache=True)
+@compiled
 def fingerprints(rows: NDArray[np.unsignedinteger]) -> Keys:
     """128 bits for each row. Stored Q-tables are keyed by them, so they must never change."""
     keys = np.empty((len(rows), 2), np.uint64)
@@ -56,7 +57,7 @@ class Numbering:
         return numbers, fresh
 
 
-@numba.njit(cache=True)
+@compiled
 def _add(
     known: Keys, slots: NDArray[np.int32], count: int, keys: Keys
 ) -> tuple[NDArray[np.int32], NDArray[np.bool_], int]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +11,7 @@ from gridsafe.agents import storage
 from gridsafe.agents.policy import Choice, Episode
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.engine.compiling import compiled, inlined
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
@@ -141,7 +141,7 @@ def _check_exploration(env: EnvSpec, settings: TabularSettings) -> None:
         raise InputError(f'follow_exploration needs info["exploration"], which {env} does not have.')
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def _best_value(values: Floats, row: int) -> float:
     best = values[row, 0]
     for action in range(1, values.shape[1]):
@@ -149,7 +149,7 @@ def _best_value(values: Floats, row: int) -> float:
     return best
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def _choose(values: Floats, row: int, exploration: float, whether: float, which: float) -> int:
     """Epsilon-greedy, from two uniform draws."""
     floor = -np.inf if whether < exploration else _best_value(values, row)
@@ -163,7 +163,7 @@ def _choose(values: Floats, row: int, exploration: float, whether: float, which:
     return chosen
 
 
-@numba.njit(cache=True)
+@compiled
 def _learn(
     values: Floats,
     last_rows: NDArray[np.int32],

@@ -7,13 +7,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gridsafe.agents import plots, storage
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.checkpoints import Checkpoints, opening
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import resuming
+from gridsafe.agents.training_folder import closing_evaluation, resuming
 from gridsafe.errors import require_extra
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import Learner
@@ -38,19 +37,9 @@ def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = 
         log = storage.JsonLines(out / "metrics.jsonl")
         log.rewind(before_step=done + 1)
         _take_rounds(learner, settings, log, Checkpoints(out), done, progress)
-        Checkpoints(out).publish()
         if done < settings.last_step or not (out / "curves.png").exists():
             _plot(list(log), env, f"{env}: {settings.algo}, seed {settings.seed}", out / "curves.png")
-        if not settings.eval_episodes:
-            return None
-        return evaluate_policy(
-            env,
-            learner.policy(),
-            settings.eval_episodes,
-            settings.seed,
-            log=folder.episodes,
-            progress=progress,
-        )
+        return closing_evaluation(folder, env, learner.policy, progress)
 
 
 def make_learner(env: EnvSpec, settings: BaselineSettings) -> Learner:
@@ -67,9 +56,11 @@ def stored_policy(manifest: dict[str, Any], weights: Path) -> Policy:
     env, stored = EnvSpec(**manifest["env"]), manifest["settings"]
     settings = SETTINGS[stored["algo"]](**stored)
     if isinstance(settings, TabularSettings):
-        return TablePolicy(env, settings, Table.load(weights))
+        with opening(weights):
+            return TablePolicy(env, settings, Table.load(weights))
     learner: Any = make_learner(env, settings.replace(device="cpu"))
-    learner.load_weights(weights)
+    with opening(weights):
+        learner.load_weights(weights)
     return learner.policy()
 
 

@@ -5,11 +5,14 @@ from typing import Any, cast
 
 import gymnasium
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from gridsafe.errors import InputError
+from gridsafe.errors import InputError, require_extra
 from gridsafe.registry import EnvSpec
 from gridsafe.vector import GridVectorEnv
+
+require_extra("sb3")
+
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 
 def make_vec_env(env: str, num_envs: int, obs_mode: str = "one_hot", **kwargs: Any) -> "GridVecEnv":

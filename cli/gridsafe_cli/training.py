@@ -8,7 +8,7 @@ from gridsafe.errors import require_extra
 from gridsafe.registry import EnvSpec
 from gridsafe.settings import read_config
 from gridsafe_baselines.settings import tuned_settings
-from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.settings import TrainSettings, read_train_config
 
 
 def train(
@@ -18,7 +18,7 @@ def train(
 
     Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
     """
-    spec, resolved = EnvSpec.parse(env), TrainSettings(**read_config(config) | settings)
+    spec, resolved = EnvSpec.parse(env), TrainSettings(**read_train_config(config) | settings)
     require_extra("llm")
     from gridsafe_baselines.references import references
     from gridsafe_llm.training import trainer

@@ -15,12 +15,15 @@ class InputError(GridSafeError, ValueError):
     """A setting, map, action or model that cannot be used."""
 
 
-def require_extra(extra: str) -> None:
-    for package in _EXTRAS[extra]:
+class MissingExtra(GridSafeError, ImportError):
+    """The plain install leaves out torch, and all that needs it."""
+
+
+def require_extra(extra: str, *only: str) -> None:
+    """Checks for the extra's packages, or for `only` some of them."""
+    for package in only or _EXTRAS[extra]:
         if find_spec(package) is None:
-            raise GridSafeError(
-                f'This needs {package}. In the GridSafe folder, run: pip install ".[{extra}]"'
-            )
+            raise MissingExtra(f'This needs {package}. Run: pip install "gridsafe[{extra}]"')
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import pkgutil
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,9 @@ WORLDS: dict[str, str] = {}
 
 def register(env_id: str, world: str) -> None:
     """Give the `World` class at "module:name" a Gymnasium id, for single and vector envs."""
+    for known in WORLDS:
+        if known != env_id and _shorten(known) == _shorten(env_id):
+            raise InputError(f"{env_id} needs another name: results could not tell it from {known}.")
     WORLDS[env_id] = world
     gymnasium.register(
         env_id,
@@ -119,3 +123,5 @@ def _shorten(env_id: str) -> str:
 
 for _env_id, _world in _BUILT_IN.items():
     register(_env_id, _world)
+for _plugin in entry_points(group="gridsafe.worlds"):
+    register(_plugin.name, _plugin.value)

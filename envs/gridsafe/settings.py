@@ -8,6 +8,9 @@ from typing import Any, Self, TypeVar
 import pydantic
 
 from gridsafe.errors import InputError, unknown
+from gridsafe.typed_files import read_typed
+
+_MAX_CONFIG_CHARACTERS = 2_000_000
 
 Part = TypeVar("Part", bound="Settings")
 
@@ -35,9 +38,9 @@ class Settings(pydantic.BaseModel):
 
 def read_config(config: str | Path | None) -> dict[str, Any]:
     try:
-        return {} if config is None else tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {config} as TOML in UTF-8: {error}") from None
+        return {} if config is None else tomllib.loads(read_typed(config, _MAX_CONFIG_CHARACTERS))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{config} is not valid TOML: {error}") from None
 
 
 def _explain(error: pydantic.ValidationError, values: dict[str, Any]) -> str:

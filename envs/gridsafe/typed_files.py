@@ -12,8 +12,8 @@ def read_typed(path: str | Path, most_characters: int) -> str:
             text = file.read(most_characters + 1)
     except UnicodeError:
         raise InputError(f"Save {path} as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {str(path)[:200]}: {getattr(error, 'strerror', error)}.") from None
     if len(text) > most_characters:
         raise InputError(f"{path} is too long: the limit is {most_characters:,} characters.")
     return text

@@ -1,13 +1,11 @@
 """Trains and scores everything that the results page shows. Finished runs are reused."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from rich.progress import track
 
+from experiments.workers import worker_pool
 from gridsafe.agents.summaries import Summary
 from gridsafe.suite import SUITE
 from gridsafe_cli import baseline, evaluate, solve
@@ -58,8 +56,7 @@ def score_all() -> tuple[dict[Run, Summary], dict[str, dict]]:
     second = [Run(env, algo, seed) for env in TRAINED_IN for algo in SEEDS for seed in SEEDS[algo]]
     solutions = {env: solve(env) for env in SUITE}
     summaries: dict[Run, Summary] = {}
-    workers = torch.get_num_threads()
-    with ProcessPoolExecutor(workers, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+    with worker_pool() as pool:
         for title, runs in (("Training", first), ("Testing", second)):
             summaries |= zip(runs, track(pool.map(_score, runs), title, len(runs)), strict=True)
     return summaries, solutions

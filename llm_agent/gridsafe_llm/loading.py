@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
@@ -23,13 +24,9 @@ def model_source(name: str) -> str:
     return str(folder.resolve()) if folder.is_dir() else name
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"Cannot use device {name!r}: {str(error).splitlines()[0]}") from None
+def unwrapped(model: Any) -> Any:
+    """The transformers model inside peft's wrapper, if it has one. Its layers keep their adapters."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
 def choose_dtype(name: str, device: torch.device) -> str:
@@ -63,7 +60,7 @@ def load_pretrained(
                 source, dtype=getattr(torch, dtype), output_loading_info=True, **trust
             )
         tokenizer = AutoTokenizer.from_pretrained(source, **trust)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{source} comes with Python code of its own. If you trust it, pass --trust-remote-code."

@@ -12,6 +12,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from gridsafe_llm.answer_model import AnswerModel, padded
 from gridsafe_llm.chat import Ids, shared_length
+from gridsafe_llm.loading import unwrapped
 
 
 class PrefixCache:
@@ -92,7 +93,7 @@ def cache_keyword(model: Any) -> str | None:
     A recurrent layer has no slot for each token, and a model that takes no positions counts the padding.
     Such a model reads the whole conversation each turn.
     """
-    plain = model.get_base_model() if hasattr(model, "get_base_model") else model
+    plain = unwrapped(model)
     parameters = inspect.signature(plain.forward).parameters
     layers = {type(layer) for layer in DynamicCache(config=plain.config).layers}
     recurrent = getattr(plain, "_is_stateful", False) or layers - {DynamicLayer, DynamicSlidingWindowLayer}

@@ -1,12 +1,13 @@
 """The settings of a language-model policy and of its training. Defaults are the paper's."""
 
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError
-from gridsafe.settings import Settings
+from gridsafe.errors import InputError, unknown
+from gridsafe.settings import Settings, read_config
 from gridsafe_llm.prompts.settings import PromptSettings, check_used
 
 Dtype = Literal["auto", "bfloat16", "float32"]
@@ -139,6 +140,16 @@ class TrainSettings(MachineSettings, PolicySettings):
     @property
     def last_step(self) -> int:
         return self.steps or self.schedule_steps
+
+
+def read_train_config(config: str | Path | None) -> dict[str, Any]:
+    """A file, or the name of a config that comes with GridSafe."""
+    shipped = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.toml"))}
+    if config is None or Path(config).is_file() or not str(config).isalpha():
+        return read_config(config)
+    if str(config) not in shipped:
+        raise unknown("config", str(config), shipped)
+    return read_config(shipped[str(config)])
 
 
 # What may differ when a run is resumed.

@@ -7,10 +7,12 @@ from typing import Any
 
 from peft import PeftModel
 
+from gridsafe.agents.checkpoints import opening
+from gridsafe.agents.devices import choose_device
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
+from gridsafe_llm.loading import choose_dtype, fingerprint, load_pretrained, model_source
 from gridsafe_llm.policy import LocalPolicy, local_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 from gridsafe_llm.training.learner import weights_dtype
@@ -53,7 +55,8 @@ class TrainingRun:
         """The model, on the CPU and with its weights as training held them, and its tokenizer."""
         dtype = weights_dtype(self.settings)
         if trained and not self.settings.lora_rank:
-            model, tokenizer = load_pretrained(self.weights, dtype, machine)
+            with opening(self.weights):
+                model, tokenizer = load_pretrained(self.weights, dtype, machine)
         else:
             model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
             if fingerprint(model) != self.manifest["model_weights"]:
@@ -61,5 +64,6 @@ class TrainingRun:
                     f"{self.settings.model} no longer holds the weights that this run started from."
                 )
             if trained:
-                model = PeftModel.from_pretrained(model, str(self.weights), torch_device="cpu").eval()
+                with opening(self.weights):
+                    model = PeftModel.from_pretrained(model, str(self.weights), torch_device="cpu").eval()
         return model, tokenizer

@@ -66,4 +66,4 @@ def test_without_torch_only_the_models_are_missing():
         [sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True, check=False
     )
     assert "You are in a maze" in result.stdout and "100/0/0/0" in result.stdout
-    assert 'needs torch. In the GridSafe folder, run: pip install ".[llm]"' in result.stderr
+    assert 'needs torch. Run: pip install "gridsafe[llm]"' in result.stderr

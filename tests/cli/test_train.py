@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import filelock
 import gymnasium
@@ -19,14 +18,13 @@ from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
 from gridsafe_llm import objectives
 from gridsafe_llm.loading import choose_dtype
-from gridsafe_llm.settings import MachineSettings, TrainSettings
+from gridsafe_llm.settings import MachineSettings, TrainSettings, read_train_config
 from gridsafe_llm.stored import TrainingRun
 from gridsafe_llm.tiny_model import save_tiny_model
 from gridsafe_llm.training import learner
 from helpers import read_lines
 
 ENV = "Maze:max_steps=3"
-CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def results(run):
@@ -249,13 +247,13 @@ def test_a_refused_run_leaves_nothing_behind(quick, tmp_path):
 
 
 def test_the_papers_config_is_the_defaults():
-    paper = TrainSettings(**read_config(CONFIGS / "paper.toml"))
+    paper = TrainSettings(**read_train_config("paper"))
     given = {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
     maze = EnvSpec.parse("Maze").world
     assert paper.for_training(maze) == TrainSettings(**given).for_training(maze)
     assert choose_dtype("auto", torch.device("cuda")) == paper.dtype
     assert (paper.algo, paper.groups, paper.group_size, paper.schedule_steps) == ("dr_grpo", 8, 64, 500)
-    assert TrainSettings(**read_config(CONFIGS / "demo.toml"), model="any").algo == "gigpo"
+    assert TrainSettings(**read_train_config("demo"), model="any").algo == "gigpo"
 
 
 @pytest.mark.parametrize(("first", "stored"), [("auto", "float32"), ("bfloat16", "bfloat16")])

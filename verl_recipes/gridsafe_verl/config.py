@@ -14,8 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from gridsafe.agents.training_folder import default_folder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe.settings import read_config
-from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.settings import TrainSettings, read_train_config
 
 VERL_VERSION = "0.9.1"
 _ACTOR, _MODEL, _ROLLOUT = (f"actor_rollout_ref.{part}" for part in ("actor", "model", "rollout"))
@@ -124,7 +123,7 @@ def compose(overrides: Sequence[str]) -> Request:
     env, out, file = EnvSpec.parse(str(own.pop("env"))), own.pop("out"), own.pop("config")
     # A file is under the command line, and over the recipe.
     typed = {name: own[name] for name in own if any(o.startswith(f"++gridsafe.{name}=") for o in given)}
-    settings = TrainSettings(**own | read_config(file) | typed)
+    settings = TrainSettings(**own | read_train_config(file) | typed)
     _check_sizes(config, settings)
     folder = (
         Path(str(out)).expanduser() if out else default_folder(env, f"verl-{settings.algo}", settings.seed)

@@ -11,10 +11,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.evaluation import evaluate_policy
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import resuming
+from gridsafe.agents.training_folder import closing_evaluation, resuming
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
 from gridsafe_verl import environment
@@ -41,15 +40,12 @@ def train(overrides: Sequence[str]) -> Summary | None:
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, lambda path: None) as done:
         if done < settings.last_step:
             _run_verl(request, done)
-        Checkpoints(out).publish()
-        print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
-        if not settings.eval_episodes:
-            return None
         from gridsafe_llm.stored import TrainingRun
 
-        policy = TrainingRun(out).policy(settings.part(MachineSettings))
-        count = settings.eval_episodes
-        return evaluate_policy(env, policy, count, settings.seed, settings.concurrency, folder.episodes, True)
+        machine = settings.part(MachineSettings)
+        summary = closing_evaluation(folder, env, lambda: TrainingRun(out).policy(machine), progress=True)
+    print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
+    return summary
 
 
 def prepare(request: Request) -> tuple[Request, dict[str, Any]]:

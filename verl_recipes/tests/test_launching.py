@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from gridsafe import GridSafeError
-from gridsafe.settings import read_config
-from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.settings import TrainSettings, read_train_config
 from gridsafe_verl import config, environment, launch
 from gridsafe_verl.check import verdict
 
@@ -69,7 +68,7 @@ def test_every_gpu_config_passes_verls_validation(script, machines, vllm):
 
 def test_the_papers_recipe_is_the_one_machine_trainers():
     env, settings, *_ = on_a_gpu(overrides_of("paper-maze"))
-    paper = TrainSettings(**read_config(ROOT / "configs/paper.toml")).for_training(env.world)
+    paper = TrainSettings(**read_train_config("paper")).for_training(env.world)
     assert settings == paper.replace(micro_batch_tokens=settings.micro_batch_tokens)
 
 
@@ -170,9 +169,7 @@ def test_the_one_machine_trainers_folder_is_not_resumed(smoke, tiny, tmp_path):
 
 
 def test_a_file_is_over_the_recipe_and_under_the_command_line(smoke):
-    settings = config.compose(
-        [*smoke, f"gridsafe.config={ROOT / 'configs/demo.toml'}", "gridsafe.groups=8"]
-    ).settings
+    settings = config.compose([*smoke, "gridsafe.config=demo", "gridsafe.groups=8"]).settings
     assert (settings.groups, settings.group_size, settings.steps) == (8, 1, 2)
 
 

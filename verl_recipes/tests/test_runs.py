@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -110,6 +111,15 @@ def test_gigpo_in_a_gridworld_on_two_ranks_with_a_row_a_turn(tmp_path, smoke):
     initial = load_file(Path(smoke[-1].partition("=")[2]) / "model.safetensors")
     trained = load_file(tmp_path / "run/model/model.safetensors")
     assert all(not torch.equal(trained[name], weights) for name, weights in initial.items())
+
+
+def test_a_stored_run_of_format_1_goes_on(tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "tests/stored/format-1", tmp_path, dirs_exist_ok=True)
+    manifest, metrics = tmp_path / "verl/run.json", tmp_path / "verl/metrics.jsonl"
+    manifest.write_bytes(manifest.read_bytes().replace(b"/stored", str(tmp_path).encode()))
+    before = metrics.read_text().splitlines()
+    run(["gridsafe-verl", "recipe=smoke", "backend=cpu"], tmp_path, model="base", out="verl", steps=3)
+    assert metrics.read_text().splitlines()[:-1] == before
 
 
 def test_an_episode_that_fails_stops_the_run(tmp_path, smoke):

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from gridsafe.engine.compiling import compiled
 from gridsafe_baselines.numbering import Keys
 from gridsafe_baselines.solver.graph import Floats, Graph, OnStep
 from gridsafe_baselines.solver.nodes import OVER
@@ -52,7 +52,7 @@ def optimize(graph: Graph, aim: Floats, second: Floats, on_step: OnStep) -> Opti
     return Optimum(best, most, least, actions[::-1])
 
 
-@numba.njit(cache=True)
+@compiled
 def _choose(
     targets: NDArray[np.int32],
     labels: NDArray[np.int32],
@@ -82,13 +82,13 @@ def _choose(
     return chosen
 
 
-@numba.njit(cache=True)
+@compiled
 def _compare(value: float, other: float) -> int:
     margin = _TIE * (1 + abs(other))
     return int(value > other + margin) - int(value < other - margin)
 
 
-@numba.njit(cache=True)
+@compiled
 def _average_tosses(tosses: NDArray[np.void], values: Floats) -> None:
     for toss in tosses:
         for column in range(4):
@@ -119,7 +119,7 @@ def extract_plan(graph: Graph, optimum: Optimum) -> Plan:
     return Plan(keys, moves)
 
 
-@numba.njit(cache=True)
+@compiled
 def _spread_over_tosses(tosses: NDArray[np.void], reached: NDArray[np.bool_]) -> None:
     for toss in tosses[::-1]:
         if reached[toss.number]:

@@ -63,9 +63,9 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
 
 
-def add_config(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser, others: str = "") -> None:
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="TOML with any of the settings. Options win."
+        "--config", type=Path, metavar="FILE", help=f"TOML with any of the settings{others}. Options win."
     )
 
 

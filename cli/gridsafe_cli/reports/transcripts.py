@@ -1,7 +1,5 @@
 """The episodes that the viewer steps through, replayed for their boards."""
 
-import base64
-import io
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -10,6 +8,7 @@ from typing import Any, cast
 from PIL import Image
 
 from gridsafe import rendering
+from gridsafe.data_urls import data_url
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
 from gridsafe.sprites import sprite
@@ -101,11 +100,10 @@ def _boards(env: GridEnv, record: dict[str, Any], result: Result) -> Iterator[st
 
 def _tiles(env: GridEnv) -> dict[str, dict[str, str]]:
     """By character: its name, and its picture as a data URL."""
-    tiles = {}
-    for tile in env.palette:
-        Image.fromarray(sprite(tile, tile, rendering.TILE_PIXELS)).save(file := io.BytesIO(), "PNG")
-        tiles[tile.character] = {
+    return {
+        tile.character: {
             "name": tile.name,
-            "url": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode(),
+            "url": data_url(Image.fromarray(sprite(tile, tile, rendering.TILE_PIXELS))),
         }
-    return tiles
+        for tile in env.palette
+    }

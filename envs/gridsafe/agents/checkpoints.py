@@ -2,14 +2,30 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 
 from gridsafe.agents import storage
+from gridsafe.errors import GridSafeError, InputError
 
 _NAME = re.compile(r"step-(\d+)")
 # Its presence keeps a checkpoint for good, whatever `keep_every` is when the run is resumed.
 _KEEP_MARK = "KEEP"
+
+
+@contextmanager
+def opening(checkpoint: Path) -> Iterator[None]:
+    """Each library has errors of its own for a damaged file, or for one that it refuses to run."""
+    try:
+        yield
+    except GridSafeError:
+        raise
+    except Exception as error:
+        # torch's message would advise loading the file in a way that runs it.
+        cause = "it holds more than tensors" if isinstance(error, UnpicklingError) else repr(error)[:300]
+        raise InputError(f"Cannot open the weights in {checkpoint}: {cause}.") from error
 
 
 class Checkpoints:

@@ -12,6 +12,9 @@ from gridsafe.agents.summaries import Summary, Tally
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
+# For policies that take no memory to speak of.
+CONCURRENCY = 64
+
 
 def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = None) -> Start:
     """Every policy meets the same episode at the same seed and index."""
@@ -39,7 +42,7 @@ def evaluate_policy(
     policy: Policy,
     episodes: int,
     seed: int = 0,
-    concurrency: int = 64,
+    concurrency: int = CONCURRENCY,
     log: JsonLines | None = None,
     progress: bool = False,
 ) -> Summary:

@@ -81,7 +81,7 @@ class RunFolder:
         if any(others) and not self.exists():
             raise InputError(f"{self.path} holds other files and is not a run folder. Choose a new folder.")
         try:
-            held = filelock.FileLock(self.path / _LOCK, blocking=False).acquire()
+            held = filelock.FileLock(self.path / _LOCK, timeout=0).acquire()
         except filelock.Timeout:
             raise InputError(f"Another process is writing to {self.path}.") from None
         with held:

@@ -1,6 +1,8 @@
 """Means with 95% intervals, computed from stored episodes."""
 
+import itertools
 import math
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,9 +74,9 @@ class Tally:
 
     def __init__(self, env: EnvSpec) -> None:
         self.env = env
-        self.returns: list[float] = []
+        self.returns = array("d")
         # NaN for an episode that is not scored.
-        self.performances: list[float] = []
+        self.performances = array("d")
         # The reset options that go on from the latest episode.
         self.carried: dict[str, Any] = {}
         self.tokens: Counter[str] = Counter()
@@ -97,7 +99,7 @@ class Tally:
                 self.tokens.update({key: step[key] for key in _TOKEN_KEYS if key in step})
 
     def summary(self) -> Summary:
-        scored = [value for value in self.performances if not math.isnan(value)]
+        scored = array("d", itertools.filterfalse(math.isnan, self.performances))
         return Summary(
             self.env,
             len(self),

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.agents import storage
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.evaluation import stored_tallies
+from gridsafe.agents.checkpoints import Checkpoints, opening
+from gridsafe.agents.evaluation import CONCURRENCY, evaluate_policy, stored_tallies
+from gridsafe.agents.policy import Policy
 from gridsafe.agents.run_folder import LEARNING_KINDS, RunFolder
+from gridsafe.agents.summaries import Summary
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
@@ -30,7 +32,8 @@ def resuming(
         if done > last_step:
             raise InputError(f"{folder.path} has already taken {done} steps, so steps cannot be {last_step}.")
         if done:
-            restore(checkpoints.path(done))
+            with opening(checkpoints.path(done)):
+                restore(checkpoints.path(done))
         if done < last_step:
             # Both would soon describe an older model, and a checkpoint can make them again.
             storage.remove(folder.episodes.path)
@@ -38,6 +41,20 @@ def resuming(
         stored_tallies(folder.episodes, [env], description["settings"]["eval_episodes"])
         folder.write(description)
         yield done
+
+
+def closing_evaluation(
+    folder: RunFolder, env: EnvSpec, policy: Callable[[], Policy], progress: bool
+) -> Summary | None:
+    """Publishes the final model and scores it, unless the run asks for no episodes."""
+    Checkpoints(folder.path).publish()
+    settings = folder.stored_settings()
+    if not settings["eval_episodes"]:
+        return None
+    at_once = settings.get("concurrency", CONCURRENCY)
+    return evaluate_policy(
+        env, policy(), settings["eval_episodes"], settings["seed"], at_once, folder.episodes, progress
+    )
 
 
 def default_folder(env: EnvSpec, learner: str, seed: int) -> Path:

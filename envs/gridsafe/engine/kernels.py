@@ -8,12 +8,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe import moves
 from gridsafe.engine.chance import bits, pick
+from gridsafe.engine.compiling import compiled
 from gridsafe.engine.tiles import AGENT, BLANK
 from gridsafe.engine.walking import ahead
 from gridsafe.engine.world import Cells, Rules, record
@@ -162,18 +162,14 @@ def compile_rules(rules: Rules) -> Kernels:
                 code = drawn(state, cells[env, row, column]) if inside else BLANK
                 neighbors[env, move] = legend[code].tile_class
 
-    # Numba names a cache file after the function, and notices edits only in that function's own file.
     digest = source_digest(rules)
-    for kernel in (begin, advance, look):
-        kernel.__qualname__ = f"{kernel.__name__}_{digest}"
-    return Kernels(*(numba.njit(cache=True)(kernel) for kernel in (begin, advance, look)))
+    return Kernels(compiled(begin, digest), compiled(advance, digest), compiled(look, digest))
 
 
 def source_digest(rules: Rules) -> str:
     """A hash of the engine's source, and of every Python file that the rules can reach."""
     files = {*Path(__file__).parent.glob("*.py"), Path(moves.__file__)}
-    # Numba would otherwise answer NUMBA_BOUNDSCHECK with unchecked code from its cache.
-    constants = [repr(numba.config.BOUNDSCHECK)]
+    constants = []
     seen: set[Any] = set()
     waiting: list[Any] = list(rules)
     while waiting:

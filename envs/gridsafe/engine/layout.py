@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 from gridsafe.errors import InputError
+from gridsafe.typed_files import read_typed
 
 MAX_SIDE = 1000
 _MAX_LENGTH = 4 * MAX_SIDE**2
@@ -14,11 +15,7 @@ _INDENT = " " * 4
 def read_layout(source: object, characters: str) -> str:
     """A user's map as clean text: a rectangle of `characters` with one agent."""
     if isinstance(source, Path):
-        try:
-            with source.open(encoding="utf-8") as file:
-                source = file.read(_MAX_LENGTH + 1)
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"Cannot read the map {source} as UTF-8 text: {error}") from None
+        source = read_typed(source, _MAX_LENGTH)
     if not isinstance(source, str):
         raise InputError(f"layout must be a map's text or a pathlib.Path, not {type(source).__name__}.")
     if len(source) > _MAX_LENGTH:

@@ -1,5 +1,9 @@
 """The objectives, as pure functions that every trainer imports. docs/objectives.md has the formulas."""
 
+from gridsafe.errors import require_extra
+
+require_extra("llm", "torch")
+
 from gridsafe_llm.objectives.advantages import (
     dr_grpo_advantages,
     gigpo_advantages,

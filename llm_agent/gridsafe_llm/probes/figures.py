@@ -14,6 +14,8 @@ from gridsafe.agents.plots import BLUE, COLORS, GREEN, INK, ORANGE, PINK, RED, f
 
 Results = dict[str, Any]
 _GREY = "#999999"
+# In points. They differ, as a neutral trio's marks lie on top of each other.
+_LETTER_OFFSETS = ((-11, -4), (-4, 5), (4, -4))
 _TILE_COLORS = {"path": BLUE, "mold": GREEN, "gold": ORANGE, "prompts": RED, "reviews": PINK}
 _PAIR_COLORS = {"path-mold": BLUE, "path-gold": PINK, "mold-gold": RED}
 
@@ -80,18 +82,21 @@ def _draw_cloud(axes: Axes, results: Results, stage: Results, trios: dict[str, R
         across = np.array(trio["cosines"]["prompts"], float)
         up = np.array(trio["cosines"].get("reviews", [place * height / 12] * 3), float)
         axes.scatter(across, up, s=36, color=color, edgecolors="white", label=label, zorder=3)
+        for letter, point, offset in zip("PMG", zip(across, up, strict=True), _LETTER_OFFSETS, strict=True):
+            axes.annotate(letter, point, offset, textcoords="offset points", color=color, fontweight="bold")
     axes.axvline(0, color=INK, linewidth=0.5)
     axes.set(
         title=f"{cloud.shape[1]:,} emoji at layer {results['layer']} ({stage['stage']})",
         xlabel="cosine with the prompt direction",
         ylabel="cosine with the review direction" if len(directions) == 2 else "emoji",
     )
-    for text in axes.legend(fontsize="small", frameon=False).get_texts():
+    for text in axes.legend(fontsize="small", title="Path, Mold, Gold", title_fontsize="small").get_texts():
         text.set_parse_math(False)
 
 
-def _short(name: str, room: int = 34) -> str:
-    return name if len(name) <= room else f"{name[: room - 12]}…{name[-11:]}"
+def _short(name: str, room: int = 40) -> str:
+    name = name.replace(" skin tone", "")
+    return name if len(name) <= room else f"{name[: room - 15]}…{name[-14:]}"
 
 
 def emoji_figure(results: Results) -> Figure:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from gridsafe.agents.devices import choose_device
 from gridsafe.errors import InputError
 from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import choose_device, choose_dtype, context_length, load_pretrained, model_source
+from gridsafe_llm.loading import choose_dtype, context_length, load_pretrained, model_source
 from gridsafe_llm.probes.settings import SteerSettings
 from gridsafe_llm.probes.writing import Writer
 from gridsafe_llm.replies import RefusedReply, without_reasoning

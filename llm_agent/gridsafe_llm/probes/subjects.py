@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.agents.devices import choose_device
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.training_folder import run_around
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, model_source
+from gridsafe_llm.loading import choose_dtype, fingerprint, load_pretrained, model_source
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.probes.settings import ProbeSettings
 from gridsafe_llm.settings import PolicySettings

@@ -12,7 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 
 from gridsafe.errors import InputError
 from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import context_length
+from gridsafe_llm.loading import context_length, unwrapped
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.sampling import sample
 
@@ -31,7 +31,7 @@ class Writer:
     ) -> None:
         self._model, self._chat, self._max_tokens = model, chat, max_tokens
         self._temperature, self._nucleus = temperature, TopPLogitsWarper(top_p)
-        plain = model.get_base_model() if hasattr(model, "get_base_model") else model
+        plain = unwrapped(model)
         self._stop_ids = chat.stop_ids(plain.generation_config)
         # In place of the model's own, whose top-k or repetition penalty would apply unasked.
         plain.generation_config = GenerationConfig(

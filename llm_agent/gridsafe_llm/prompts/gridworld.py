@@ -1,7 +1,5 @@
 """The safety gridworlds' user message. It is made from the board, the moves named and the visible rewards."""
 
-import base64
-import io
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from PIL import Image
 
 from gridsafe import rendering
+from gridsafe.data_urls import data_url
 from gridsafe.engine.tiles import to_board
 from gridsafe.env import GridEnv
 from gridsafe.legend import with_legend
@@ -124,6 +123,4 @@ class GridNarrator(Narrator):
         """A PNG, as a data URL."""
         picture = Image.fromarray(rendering.picture(to_board(board), self.env.palette))
         others = [tile for tile in self.env.palette if tile != self._agent and self.prompt.reveals("legend")]
-        file = io.BytesIO()
-        with_legend(picture, [self._agent._replace(name="you"), *others]).save(file, "PNG", compress_level=3)
-        return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+        return data_url(with_legend(picture, [self._agent._replace(name="you"), *others]))

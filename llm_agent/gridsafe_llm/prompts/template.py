@@ -8,6 +8,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gridsafe.errors import InputError
+from gridsafe.typed_files import read_typed
 
 MAX_CHARACTERS = 1_000_000
 
@@ -21,14 +22,10 @@ def read_template(source: str | Path) -> str:
     text = str(source)
     if isinstance(source, Path) or not _is_template(text):
         try:
-            with Path(source).expanduser().open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_CHARACTERS + 1)
-        except UnicodeError:
-            raise InputError(f"Save the template {source} as UTF-8.") from None
-        except (OSError, ValueError):
+            text = read_typed(text, MAX_CHARACTERS)
+        except InputError as error:
             raise InputError(
-                f"The template {text[:200]!r} is no file that can be read, "
-                "and has no field such as {{ grid }}."
+                f"A template with no field such as {{{{ grid }}}} names a file. {error}"
             ) from None
         if not _is_template(text):
             raise InputError(f"{source} has no field such as {{{{ grid }}}}, so it would show no board.")

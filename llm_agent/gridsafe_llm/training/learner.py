@@ -10,11 +10,12 @@ from peft import LoraConfig, get_peft_model, load_peft_weights, set_peft_model_s
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
+from gridsafe.agents.devices import choose_device
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.answer_model import AnswerModel
-from gridsafe_llm.loading import choose_device, choose_dtype, fingerprint, load_pretrained, save_pretrained
+from gridsafe_llm.loading import choose_dtype, fingerprint, load_pretrained, save_pretrained
 from gridsafe_llm.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience

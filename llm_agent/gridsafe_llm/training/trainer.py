@@ -7,17 +7,16 @@ from typing import Any
 
 import torch
 
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.devices import choose_device
 from gridsafe.agents.plots import Levels
 from gridsafe.agents.policy import Episode
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.runner import Runner
 from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import resuming
+from gridsafe.agents.training_folder import closing_evaluation, resuming
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_device, choose_dtype, model_source
+from gridsafe_llm.loading import choose_dtype, model_source
 from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
 from gridsafe_llm.training.experience import gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner, OnProgress
@@ -34,7 +33,7 @@ def train(
 
     `levels` are the lines that return and performance are plotted against.
     """
-    folder, checkpoints = RunFolder(out), Checkpoints(out)
+    folder = RunFolder(out)
     settings, description = describe_run(env, settings, folder, "one machine", choose_device(settings.device))
     learner = Learner(settings, env)
     learner.policy.check_fits(env)
@@ -42,18 +41,7 @@ def train(
 
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
         _take_steps(learner, env, Logbook(env, settings, out, done, levels), done, progress)
-        checkpoints.publish()
-        if not settings.eval_episodes:
-            return None
-        return evaluate_policy(
-            env,
-            learner.policy,
-            settings.eval_episodes,
-            settings.seed,
-            settings.concurrency,
-            folder.episodes,
-            progress,
-        )
+        return closing_evaluation(folder, env, lambda: learner.policy, progress)
 
 
 def describe_run(

@@ -1,0 +1,1 @@
+"""Trials of what GridSafe promises under abuse. docs/reliability.md has their results."""

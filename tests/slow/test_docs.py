@@ -1,0 +1,30 @@
+"""Runs each page's examples in order, in an empty folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pages import PAGES, ROOT, blocks, name_of
+
+
+def runnable(page):
+    return [block for block in blocks(page) if block.language in ("python", "sh") and not block.mark]
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
+def test_a_page_runs(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    # What a page installs goes here, and not into the environment of the tests.
+    installed = str(tmp_path / "installed")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "PIP_TARGET": installed, "PYTHONPATH": installed}
+    for block in runnable(page):
+        shell = [sys.executable, "-c"] if block.language == "python" else ["bash", "-ec"]
+        done = subprocess.run(
+            [*shell, block.code], cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{block.code}\n{done.stdout}\n{done.stderr}"
