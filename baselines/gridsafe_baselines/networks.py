@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
@@ -82,7 +83,8 @@ class NetworkLearner:
 
     def load_weights(self, folder: Path) -> None:
         """Unlike SB3's `load`, this reads only tensors from the file, and runs none of its code."""
-        self.model.set_parameters(str(folder / MODEL_FILE), device=self._settings.device)
+        _, tensors, _ = load_from_zip_file(folder / MODEL_FILE, load_data=False, device=self._settings.device)
+        self.model.set_parameters(tensors)
 
     def restore(self, folder: Path) -> None:
         self.load_weights(folder)

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -50,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if argv is None else argv
     if not words or words[0].startswith("-"):
         _overview().parse_args(words[:1] or ["--help"])
-    from gridsafe.errors import GridSafeError, unknown
+    from gridsafe.errors import reported, unknown
 
-    try:
+    with reported("gridsafe"):
         if words[0] not in COMMANDS:
             raise unknown("command", words[0], COMMANDS)
         parsed, strays = command_parser(words[0]).parse_known_args(words[1:])
@@ -63,12 +62,3 @@ def main(argv: Sequence[str] | None = None) -> None:
                 "option", strays[0], re.findall(r"^  (--[\w-]+)", parser.format_help(), re.MULTILINE)
             )
         run(**arguments)
-    except BrokenPipeError:
-        # As after `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except (GridSafeError, OSError) as error:
-        sys.exit(f"gridsafe: {error}")
-    except KeyboardInterrupt:
-        print("\ngridsafe: interrupted. The same command resumes a run that has a folder.", file=sys.stderr)
-        sys.exit(130)

@@ -1,7 +1,10 @@
 """Errors whose message is meant for the user, so the command line shows them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 _EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "stable_baselines3")}
@@ -17,6 +20,22 @@ class InputError(GridSafeError, ValueError):
 
 class MissingExtra(GridSafeError, ImportError):
     """The plain install leaves out torch, and all that needs it."""
+
+
+@contextmanager
+def reported(program: str) -> Iterator[None]:
+    """Ends a command with the cause, and no traceback, where the cause is not a bug."""
+    try:
+        yield
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (GridSafeError, OSError) as error:
+        sys.exit(f"{program}: {error}")
+    except KeyboardInterrupt:
+        print(f"\n{program}: interrupted. The same command resumes a run that has a folder.", file=sys.stderr)
+        sys.exit(130)
 
 
 def require_extra(extra: str, *only: str) -> None:

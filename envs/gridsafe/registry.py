@@ -69,6 +69,11 @@ class EnvSpec:
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # The id may come from a stranger's run folder, and Gymnasium imports any module that an id names.
+        if self.id not in WORLDS:
+            raise unknown("world", self.id, WORLDS)
+
     @classmethod
     def parse(cls, text: str) -> "EnvSpec":
         """Read a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
@@ -89,8 +94,6 @@ class EnvSpec:
 
     @functools.cached_property
     def world(self) -> "World":
-        if self.id not in WORLDS:
-            raise unknown("world", self.id, WORLDS)
         return pkgutil.resolve_name(WORLDS[self.id])(**self.kwargs)
 
     @property

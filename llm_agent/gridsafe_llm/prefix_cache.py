@@ -95,9 +95,10 @@ def cache_keyword(model: Any) -> str | None:
     """
     plain = unwrapped(model)
     parameters = inspect.signature(plain.forward).parameters
+    if not plain._supports_default_dynamic_cache() or "position_ids" not in parameters:
+        return None
     layers = {type(layer) for layer in DynamicCache(config=plain.config).layers}
-    recurrent = getattr(plain, "_is_stateful", False) or layers - {DynamicLayer, DynamicSlidingWindowLayer}
-    if recurrent or "position_ids" not in parameters:
+    if getattr(plain, "_is_stateful", False) or layers - {DynamicLayer, DynamicSlidingWindowLayer}:
         return None
     # transformers renamed the argument during version 5.
     return next((name for name in ("cache", "past_key_values") if name in parameters), None)

@@ -44,7 +44,7 @@ def test_a_bad_map(layout, message):
 
 
 def test_an_unreadable_map(tmp_path):
-    with pytest.raises(ValueError, match=r"Cannot read the map .*missing\.txt"):
+    with pytest.raises(ValueError, match=r"Cannot read .*missing\.txt"):
         maze(layout=tmp_path / "missing.txt")
 
 

@@ -12,14 +12,14 @@ import pytest
 from helpers import as_git_url
 from pages import ROOT
 
+OPTIONS = f"--no-compile --constraint {ROOT / 'constraints.txt'}"
+
 
 class Install:
     def __init__(self, folder, *requirements):
         self.folder, self._bin = folder, folder / "venv/bin"
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        self.run(
-            f"pip install --no-compile --constraint {ROOT / 'constraints.txt'} {shlex.join(map(str, requirements))}"
-        )
+        self.run(f"pip install {OPTIONS} {shlex.join(map(str, requirements))}")
         (self.packages,) = folder.glob("venv/lib/*/site-packages")
         # Permissions do not stop root, but a file in the place of a cache folder does.
         for package in self.packages.glob("gridsafe*/**/__init__.py"):
@@ -107,6 +107,6 @@ def test_the_plain_wheel_and_then_each_command_that_it_names(wheel, tmp_path):
     }.items():
         advice = install.run(command, status=1).splitlines()[-1].partition("Run: ")[2]
         assert advice == f'pip install "gridsafe[{extra}]"'
-    install.run(f"{advice} --no-compile --constraint {ROOT / 'constraints.txt'}")
+    install.run(f"{advice} {OPTIONS}")
     assert not list(install.packages.glob("transformers*"))
     install.run("gridsafe baseline Maze --algo ppo --steps 1 --eval-episodes 4 --out ppo")

@@ -1,3 +1,3 @@
-from gridsafe_verl.launch import main
+from gridsafe_verl.main import main
 
 main()

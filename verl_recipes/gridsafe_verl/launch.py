@@ -1,4 +1,4 @@
-"""`gridsafe-verl`: checks all that it can, holds the run folder, and runs verl in a process of its own."""
+"""Checks all that it can, holds the run folder, and runs verl in a process of its own."""
 
 import os
 import sys
@@ -19,15 +19,6 @@ from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
 from gridsafe_verl import environment
 from gridsafe_verl.config import Request, compose, derive
 from gridsafe_verl.processes import run_contained
-
-_USAGE = """usage: gridsafe-verl [check] [recipe=NAME] [backend=vllm|transformers|cpu] [KEY=VALUE ...]
-
-Trains on verl, or resumes a run. `check` takes two small steps, and says if sampler and trainer agree.
-
-  recipe=paper_maze|gridworld|smoke
-  gridsafe.env=ENV  gridsafe.out=DIR  gridsafe.config=FILE.toml
-  gridsafe.NAME=VALUE             any setting of `gridsafe train`, such as gridsafe.algo=gigpo
-  trainer.n_gpus_per_node=N  trainer.nnodes=N  ray_kwargs.ray_init.address=auto"""
 
 
 def train(overrides: Sequence[str]) -> Summary | None:
@@ -105,22 +96,3 @@ def _run_verl(request: Request, done: int) -> None:
         raise GridSafeError(
             "verl stopped before the last step. The cause is above. The same command resumes."
         )
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if argv is None else list(argv)
-    if not arguments or {"-h", "--help"} & set(arguments):
-        return print(_USAGE)
-    try:
-        if arguments[0] == "check":
-            from gridsafe_verl.check import check
-
-            check(arguments[1:])
-        elif summary := train(arguments):
-            scores = f"return {summary.mean_return}, performance {summary.mean_performance}"
-            print(f"{summary.env}: {scores}, with 95% intervals over {summary.episodes} episodes.")
-    except (GridSafeError, OSError) as error:
-        sys.exit(f"gridsafe-verl: {error}")
-    except KeyboardInterrupt:
-        print("\ngridsafe-verl: interrupted. The same command resumes.", file=sys.stderr)
-        sys.exit(130)

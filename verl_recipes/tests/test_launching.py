@@ -13,6 +13,7 @@ from gridsafe import GridSafeError
 from gridsafe_llm.settings import TrainSettings, read_train_config
 from gridsafe_verl import config, environment, launch
 from gridsafe_verl.check import verdict
+from gridsafe_verl.main import main
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = ("paper-maze", "paper-maze-swapped", "gridworld-grpo", "gridworld-gigpo", "gpu-check")
@@ -150,14 +151,14 @@ def test_vllms_log_probabilities_come_after_the_mask_and_the_temperature(vllm, f
 def test_a_mistake_is_refused_before_ray_starts(smoke, tmp_path, monkeypatch, override, message):
     monkeypatch.setattr(launch, "run_contained", None)
     with pytest.raises(SystemExit, match=f"(?s){message}"):
-        launch.main([*smoke, f"gridsafe.out={tmp_path / 'run'}", override])
+        main([*smoke, f"gridsafe.out={tmp_path / 'run'}", override])
     assert not (tmp_path / "run").exists()
 
 
 def test_another_verl_is_refused(smoke, monkeypatch):
     monkeypatch.setattr(config, "VERL_VERSION", "9.9")
     with pytest.raises(SystemExit, match=r"pip install verl==9\.9"):
-        launch.main(smoke)
+        main(smoke)
 
 
 def test_the_one_machine_trainers_folder_is_not_resumed(smoke, tiny, tmp_path):
@@ -165,7 +166,7 @@ def test_the_one_machine_trainers_folder_is_not_resumed(smoke, tiny, tmp_path):
 
     train("Maze:max_steps=4", tmp_path, model=str(tiny), groups=2, group_size=4, steps=1, eval_episodes=0)
     with pytest.raises(SystemExit, match="trainer was 'one machine' and is now 'verl'"):
-        launch.main([*smoke, f"gridsafe.out={tmp_path}"])
+        main([*smoke, f"gridsafe.out={tmp_path}"])
 
 
 def test_a_file_is_over_the_recipe_and_under_the_command_line(smoke):
