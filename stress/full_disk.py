@@ -1,5 +1,6 @@
 """A disk that fills at several points of a run. Needs Linux, for a small file system of its own."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -36,7 +37,9 @@ def _inside(scratch: Path) -> None:
             subprocess.run(["mount", "-o", f"remount,size={int(share * needed) + 1}", disk], check=True)
             ended = subprocess.run(command, capture_output=True, text=True)
             if share < 1:
-                assert ended.returncode == 1 and "No space left" in ended.stderr, ended.stderr
+                assert ended.returncode == 1 and re.search("No space left|with 0 MB free", ended.stderr), (
+                    ended.stderr
+                )
             assert "Traceback" not in ended.stderr, ended.stderr
         require_same(disk / "run", expected)
         subprocess.run(["umount", disk], check=True)

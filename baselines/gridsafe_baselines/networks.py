@@ -1,5 +1,7 @@
 """Stable-Baselines3's DQN, A2C and PPO."""
 
+import io
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
@@ -82,9 +83,12 @@ class NetworkLearner:
         )
 
     def load_weights(self, folder: Path) -> None:
-        """Unlike SB3's `load`, this reads only tensors from the file, and runs none of its code."""
-        _, tensors, _ = load_from_zip_file(folder / MODEL_FILE, load_data=False, device=self._settings.device)
-        self.model.set_parameters(tensors)
+        """Unlike SB3's own reader, this reads only tensors from the file, and runs none of its code."""
+        with zipfile.ZipFile(folder / MODEL_FILE) as archive:
+            parts = {name: io.BytesIO(archive.read(f"{name}.pth")) for name in self.model.get_parameters()}
+        self.model.set_parameters(
+            {name: torch.load(part, "cpu", weights_only=True) for name, part in parts.items()}
+        )
 
     def restore(self, folder: Path) -> None:
         self.load_weights(folder)

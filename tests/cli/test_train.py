@@ -173,7 +173,7 @@ def full_disk(monkeypatch):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(learner.torch, "save", save)
-    return OSError, "No space"
+    return GridSafeError, "MB free on its disk: No space"
 
 
 @pytest.mark.parametrize("fault", [nan_loss, full_disk])

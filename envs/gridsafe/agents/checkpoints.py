@@ -51,7 +51,14 @@ class Checkpoints:
         self._folder.mkdir(exist_ok=True)
         storage.sweep(self._folder)
         with storage.atomic(self.path(step)) as draft:
-            write(draft)
+            try:
+                write(draft)
+            except Exception as error:
+                # Each library has an error of its own for a full disk, and torch's does not say so.
+                free = shutil.disk_usage(self._folder).free // 10**6
+                raise GridSafeError(
+                    f"Cannot write {self.path(step)}, with {free:,} MB free on its disk: {error}"
+                ) from error
             if keep:
                 (draft / _KEEP_MARK).touch()
         for older in map(self.path, self.steps()[:-1]):
