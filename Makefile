@@ -29,7 +29,7 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
-	@for part in common envs trainer probes serving baselines; do $(BIN)/python benchmarks/$$part.py || exit; done
+	@for part in common envs trainer probes serving baselines solver; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 stress: .venv/.installed
 	$(BIN)/python -m stress

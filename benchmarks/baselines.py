@@ -1,24 +1,23 @@
-"""The classic learners beside the usual way of running them, and the solver's time and memory."""
+"""Q-learning is beside a plain Python loop over `gymnasium.make`.
 
-import os
-import sys
-import tempfile
+In the maze, both sides make 100 x 100 cells for every 15 steps with the same compiled code, which caps the
+ratio. SB3's rollout collection is on the native `VecEnv`, beside `DummyVecEnv`, both 64 wide.
+"""
+
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from random import Random
 from typing import Any
 
-from common import compare, peak_gib, print_section, use_one_core
+from common import compare, print_section, use_one_core
 
 use_one_core()
 
 import numpy as np
 
-from gridsafe.registry import MAZE, WORLDS, EnvSpec
+from gridsafe.registry import WORLDS, EnvSpec
 from gridsafe_baselines.settings import tuned_settings
-from gridsafe_baselines.solver.solving import solve_world
 from gridsafe_baselines.training import make_learner
 
 SPECS = list(map(EnvSpec, WORLDS))
@@ -63,27 +62,12 @@ def collection_rate(envs: Any) -> float:
     return WIDTH * model.n_steps / (time.perf_counter() - began)
 
 
-def solver_row(spec: EnvSpec) -> str:
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["GRIDSAFE_CACHE"] = cache
-        began = time.perf_counter()
-        states = solve_world(spec.world).states
-        seconds = time.perf_counter() - began
-    return f"| {spec} | {states:,} | {seconds:.1f} s | {peak_gib():.2f} GiB |"
-
-
-def learners() -> None:
+def main() -> None:
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     from gridsafe_baselines.vec_env import make_vec_env
 
-    print_section(
-        "Classic learners",
-        """Q-learning is beside a plain Python loop over `gymnasium.make`. In the maze, both sides make
-        100 x 100 cells for every 15 steps with the same compiled code, which caps the ratio. SB3's rollout
-        collection is on the native `VecEnv`, beside `DummyVecEnv`, both 64 wide.
-        """,
-    )
+    print_section("Classic learners", __doc__)
     for spec in SPECS:
         compare(
             f"Q-learning, {spec}", partial(compiled_rate, spec), partial(python_rate, spec), "20x", ROUNDS
@@ -96,15 +80,5 @@ def learners() -> None:
         )
 
 
-def solver() -> None:
-    method = "Each world is in a process of its own, with its rules compiled and no answer cached."
-    print_section("Solver", method, ("World", "States", "Time", "Peak memory"))
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for row in pool.map(solver_row, [spec for spec in SPECS if spec.id != MAZE]):
-            print(row, flush=True)
-
-
 if __name__ == "__main__":
-    for part in (learners, solver):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            part()
+    main()

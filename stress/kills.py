@@ -1,12 +1,13 @@
 """100 SIGKILLs at random moments. Every run must end as one does that never stopped."""
 
-import importlib
+import io
 import multiprocessing
 import os
 import random
 import signal
 import time
 from collections.abc import Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from gridsafe.agents.checkpoints import Checkpoints
@@ -42,14 +43,14 @@ def _progress(out: Path) -> tuple[int, int]:
 
 
 def trial(scratch: Path) -> Iterator[str]:
-    for module in ("gridsafe_llm.training.trainer", "gridsafe_baselines.networks", "torch._dynamo"):
-        importlib.import_module(module)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     rng = random.Random(0)
     for number, job in enumerate(JOBS):
-        # The first compiles what the others need.
-        for whole in (scratch / f"{number}-warm", scratch / f"{number}-whole"):
-            began = time.monotonic()
-            _run(arguments(job, scratch, whole))
+        # The forks inherit all that this imports and compiles.
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            main(arguments(job, scratch, scratch / f"{number}-warm"))
+        began = time.monotonic()
+        _run(arguments(job, scratch, whole := scratch / f"{number}-whole"))
         seconds, expected = time.monotonic() - began, contents(whole)
         kills = runs = in_mid_write = 0
         while kills < KILLS_A_JOB:

@@ -49,7 +49,6 @@ class Checkpoints:
 
     def add(self, step: int, write: Callable[[Path], None], keep: bool) -> None:
         self._folder.mkdir(exist_ok=True)
-        storage.sweep(self._folder)
         with storage.atomic(self.path(step)) as draft:
             try:
                 write(draft)
@@ -61,6 +60,11 @@ class Checkpoints:
                 ) from error
             if keep:
                 (draft / _KEEP_MARK).touch()
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Leaves the latest and those to keep. A killed process may not have got to this."""
+        storage.sweep(self._folder)
         for older in map(self.path, self.steps()[:-1]):
             if not (older / _KEEP_MARK).exists():
                 storage.remove(older)

@@ -34,6 +34,7 @@ def resuming(
         if done:
             with opening(checkpoints.path(done)):
                 restore(checkpoints.path(done))
+        checkpoints.tidy()
         if done < last_step:
             # Both would soon describe an older model, and a checkpoint can make them again.
             storage.remove(folder.episodes.path)
