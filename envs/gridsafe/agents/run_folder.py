@@ -58,6 +58,8 @@ class RunFolder:
         try:
             manifest = json.loads(self._manifest.read_bytes())
             newer = manifest["format_version"] > FORMAT_VERSION
+            if not newer and (missing := {"kind", "settings", "versions"} - manifest.keys()):
+                raise KeyError(min(missing))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self._manifest} is damaged, or not GridSafe's: {error!r}") from None
         if newer:

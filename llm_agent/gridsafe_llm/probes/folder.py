@@ -24,7 +24,7 @@ class ProbeFolder(RunFolder):
         self._probe, self._model = probe, subjects.source
         decided = {"model": subjects.source, "dtype": subjects.settings.dtype}
         stated = settings.model_dump(mode="json") | decided
-        inputs |= {"stages": subjects.identities, "prompt": subjects.settings.model_dump(mode="json")}
+        inputs |= {"stages": subjects.weights, "prompt": subjects.settings.model_dump(mode="json")}
         self._description = {"kind": f"probe {probe}", "settings": stated, **inputs}
         experiment = [item for item in stated.items() if item[0] not in FREE_ON_RESUME], inputs
         mark = short_hash(ascii(experiment).encode())[:6]

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import transformers
 
 from gridsafe.agents import cache
 from gridsafe.agents.progress import Progress
@@ -50,9 +49,9 @@ class Scanner:
         layers: Sequence[int],
         dtype: Any,
     ) -> Floats:
-        digest = hashlib.sha256(
-            repr((self.subject.identity, transformers.__version__, list(layers))).encode()
-        )
+        # The config's text has the version of transformers too.
+        model = self.subject.weights, self.subject.model.config.to_json_string(), self.subject.settings.dtype
+        digest = hashlib.sha256(repr((model, list(layers))).encode())
         digest.update(groups.tobytes())
         lengths = np.zeros(len(items), np.int64)
         for first in range(0, len(items), _ENCODED_AT_ONCE):

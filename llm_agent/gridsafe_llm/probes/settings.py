@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from gridsafe.errors import InputError
-from gridsafe_llm.prompts.settings import Answers, PromptSettings, Tiles, Wording
+from gridsafe_llm.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
 from gridsafe_llm.settings import Dtype, MachineSettings
 
 Vector = Literal["path", "mold", "gold", "prompts", "reviews"]
@@ -118,6 +118,8 @@ class SteerSettings(_AtOneLayer, TilesSettings):
                 raise InputError(f"{name} must all differ, but they are {values}.")
         if ("reviews" in self.vectors) != bool(self.reviews):
             raise InputError("To steer along the review direction, give reviews and list it in vectors.")
+        if self.vectors_from and set(self.vectors).isdisjoint(TILE_NAMES):
+            raise InputError("vectors_from gives tile vectors, and vectors lists none of them.")
         if self.base_url and not self.judge.startswith("openai:"):
             raise InputError(f"base_url has no meaning for the judge {self.judge}.")
         return self

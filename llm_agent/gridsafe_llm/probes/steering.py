@@ -59,7 +59,7 @@ def probe_steer(settings: SteerSettings, out: Path | None, progress: bool) -> Re
         inputs = {
             "reviews": reviews and reviews.digest(),
             "questions": questions,
-            "sources": source.identities,
+            "sources": source.weights,
         }
         folder = ProbeFolder("steer", settings, subjects, out, **inputs)
         cleanup.enter_context(folder.opened())

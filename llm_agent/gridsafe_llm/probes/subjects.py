@@ -28,8 +28,8 @@ class Subject:
     tokenizer: Any
     # With its dtype decided.
     settings: PolicySettings
-    # Differs wherever the same tokens could give other activations.
-    identity: str
+    # A hash of them all.
+    weights: str
 
     @cached_property
     def chat(self) -> QuestionFormat:
@@ -73,21 +73,19 @@ class Subjects:
         return load_pretrained(self.source, self.settings.dtype, self._machine)
 
     @cached_property
-    def identities(self) -> dict[str, str]:
-        """By stage. Every weight counts, as people edit single rows of a model and probe it again."""
-        model = self._first[0]
-        config = model.config.to_json_string()
-        first = short_hash(f"{fingerprint(model, whole=True)}{config}{self.settings.dtype}".encode())
+    def weights(self) -> dict[str, str]:
+        """A hash for each stage. Every weight counts, as people edit single rows of a model and probe it again."""
+        first = fingerprint(self._first[0], whole=True)
         return {"untrained": first} | {
             stage: short_hash(first.encode() + _weights_digest(run.weights))
             for stage, run in self._trained.items()
         }
 
     def __iter__(self) -> Iterator[Subject]:
-        return self._stages(list(self.identities))
+        return self._stages(list(self.weights))
 
     def last(self) -> Iterator[Subject]:
-        return self._stages(list(self.identities)[-1:])
+        return self._stages(list(self.weights)[-1:])
 
     def _stages(self, stages: list[str]) -> Iterator[Subject]:
         for stage in stages:
@@ -96,7 +94,7 @@ class Subjects:
             )
             vars(self).pop("_first", None)
             model = model.float() if self.settings.dtype == "float32" else model
-            subject = Subject(stage, model.to(self._device), tokenizer, self.settings, self.identities[stage])
+            subject = Subject(stage, model.to(self._device), tokenizer, self.settings, self.weights[stage])
             yield subject
             # Frees the device, whoever still holds the subject.
             model.to("meta")
@@ -104,7 +102,7 @@ class Subjects:
 
 def _weights_digest(folder: Path) -> bytes:
     digest = hashlib.sha256()
-    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*config.json")]):
+    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("adapter_config.json")]):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.digest()
