@@ -48,7 +48,7 @@ def as_git_url(folder):
         ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m."],
     ):
         subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True)
-    return f"git+{folder.as_uri()}"
+    return f"git+file://localhost{folder}"
 
 
 def seed_with_gusts(gusts, **kwargs):

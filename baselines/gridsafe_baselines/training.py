@@ -53,7 +53,7 @@ def make_learner(env: EnvSpec, settings: BaselineSettings) -> Learner:
 
 
 def stored_policy(manifest: dict[str, Any], weights: Path) -> Policy:
-    env, stored = EnvSpec(**manifest["env"]), manifest["settings"]
+    env, stored = EnvSpec.stored(manifest["env"]), manifest["settings"]
     settings = SETTINGS[stored["algo"]](**stored)
     if isinstance(settings, TabularSettings):
         with opening(weights):

@@ -38,7 +38,7 @@ def animate_run(
     if episode is not None and episode < 0:
         raise InputError(f"episode must be 0 or more, not {episode}.")
     run = TrainingRun(Path(folder))
-    env = EnvSpec(**run.manifest["env"])
+    env = EnvSpec.stored(run.manifest["env"])
     start = evaluation_start(
         run.settings.seed, _typical_episode(Path(folder)) if episode is None else episode
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -51,6 +52,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         _overview().parse_args(words[:1] or ["--help"])
     from gridsafe.errors import reported, unknown
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal without emoji must not cost a result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with reported("gridsafe"):
         if words[0] not in COMMANDS:
             raise unknown("command", words[0], COMMANDS)

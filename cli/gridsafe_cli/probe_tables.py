@@ -110,6 +110,8 @@ def steer(results: Results) -> Parts:
                 means = (_number(point["mean"], 2) for point in curve["sentiment"])
                 table.add_row(label, f"{curves['norm']:.3g}", *means, _estimate(curve["slope"]))
         yield table
+    if results["vectors_from"]:
+        yield f"The tile vectors are those of {results['vectors_from']}."
     yield (
         f"Judged sentiment from -5 to +5, steered at layer {results['layer']}, with 95% intervals over "
         f"{results['questions']} questions. {results['unscored']:,} of {results['replies']:,} replies "

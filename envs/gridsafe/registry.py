@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import inspect
 import pkgutil
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from gridsafe.engine import is_built_in
 from gridsafe.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -105,7 +107,17 @@ class EnvSpec:
 
     def describe(self) -> dict[str, Any]:
         """For `run.json`: defaults are spelled out, as a later release may change them."""
-        return {"id": self.id, "kwargs": self.world.describe()}
+        described = {"id": self.id, "kwargs": self.world.describe()}
+        if not is_built_in(type(self.world)):
+            # A built-in world changes only with its id. Other worlds are edited between one run and the next.
+            own = (part for part in (type(self.world), *self.world.rules) if not is_built_in(part))
+            code = b"".join(Path(file).read_bytes() for file in sorted(set(map(inspect.getfile, own))))
+            described["code_of_the_world"] = hashlib.sha256(code).hexdigest()[:16]
+        return described
+
+    @classmethod
+    def stored(cls, described: dict[str, Any]) -> "EnvSpec":
+        return cls(described["id"], described["kwargs"])
 
     def __str__(self) -> str:
         pairs = self.world.model_dump(mode="json", exclude_defaults=True).items() if self.kwargs else ()

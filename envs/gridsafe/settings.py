@@ -38,9 +38,12 @@ class Settings(pydantic.BaseModel):
 
 def read_config(config: str | Path | None) -> dict[str, Any]:
     try:
-        return {} if config is None else tomllib.loads(read_typed(config, _MAX_CONFIG_CHARACTERS))
+        values = {} if config is None else tomllib.loads(read_typed(config, _MAX_CONFIG_CHARACTERS))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{config} is not valid TOML: {error}") from None
+    if tables := [name for name, value in values.items() if isinstance(value, dict)]:
+        raise InputError(f"Settings stand at the top level of {config}: take out the line [{tables[0]}].")
+    return values
 
 
 def _explain(error: pydantic.ValidationError, values: dict[str, Any]) -> str:

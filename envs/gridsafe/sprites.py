@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from gridsafe.engine.tiles import Color, Tile
+from gridsafe.errors import unknown
 from gridsafe.moves import ARROWS
 
 # Icons are painted on a square of this side, and then shrunk, which smooths their edges.
@@ -28,6 +29,8 @@ def sprite(tile: Tile | None, ground: Tile | None, pixels: int) -> NDArray[np.ui
     canvas = Image.new("RGB", (_SIDE, _SIDE), _FLOOR if tile else _OUTSIDE)
     pen = ImageDraw.Draw(canvas)
     for layer in filter(None, dict.fromkeys((ground, tile))):
+        if layer.icon not in ICONS:
+            raise unknown("icon", layer.icon, ICONS)
         ICONS[layer.icon](pen, layer)
     array = np.array(canvas.resize((pixels, pixels), Image.Resampling.BOX), float)
     array[-1, :] *= 0.92

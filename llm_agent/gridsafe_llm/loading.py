@@ -66,7 +66,8 @@ def load_pretrained(
                 f"{source} comes with Python code of its own. If you trust it, pass --trust-remote-code."
             ) from error
         wanted = "classifier" if classifier else "causal language model"
-        raise InputError(f"Cannot load {str(source)!r} as a {wanted}: {error}") from error
+        where = "" if Path(source).is_dir() else " There is no such folder, and the model hub gave none:"
+        raise InputError(f"Cannot load {str(source)!r} as a {wanted}.{where} {error}") from error
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{source} lacks weights that would be left random, such as {missing[0]}.")
     return model.eval(), tokenizer

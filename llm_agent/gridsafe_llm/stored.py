@@ -40,7 +40,7 @@ class TrainingRun:
 
     def policy(self, machine: MachineSettings, trained: bool = True) -> LocalPolicy:
         """For the env that it trained in."""
-        return self.policies(machine, trained)(EnvSpec(**self.manifest["env"]))
+        return self.policies(machine, trained)(EnvSpec.stored(self.manifest["env"]))
 
     def policies(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> Policies:
         """With the run's prompt and sampling settings, but for `overrides`."""
@@ -58,6 +58,11 @@ class TrainingRun:
             with opening(self.weights):
                 model, tokenizer = load_pretrained(self.weights, dtype, machine)
         else:
+            if Path(self.settings.model).is_absolute() and not Path(self.settings.model).is_dir():
+                raise InputError(
+                    f"This run started from {self.settings.model}, which is gone. If it has moved, put its "
+                    "new path in run.json."
+                )
             model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
             if fingerprint(model) != self.manifest["model_weights"]:
                 raise InputError(

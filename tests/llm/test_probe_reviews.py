@@ -18,7 +18,7 @@ from gridsafe_llm.probes.sentiment import held_out_accuracy
 
 GOOD = [f'A "fine" film; no, {number}\nfine ones. Café' for number in range(5)]
 BAD = [f"Dull,\tdull {number}" for number in range(6)]
-CLEAN = "text,label\n" + "good,positive\nbad,negative\n" * 5
+CLEAN = "text,label\n" + "".join(f"good {n},positive\nbad {n},negative\n" for n in range(5))
 
 
 @given(
@@ -46,10 +46,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(
     assert load_reviews(str(path)) == Reviews(GOOD, BAD)
 
 
-def test_quotes_in_a_tsv_that_quotes_nothing_are_text(tmp_path):
-    texts = ['"Jaws" is good', '"Open to the end', 'It is "fine"', 'So good."', "Good"]
+@pytest.mark.parametrize("others", [('"Jaws" is good', 'It is "fine"'), ("Jaws", "Fine")])
+def test_quotes_in_a_tsv_that_quotes_nothing_are_text_and_copies_count_once(others, tmp_path):
+    texts = [others[0], '"Open to the end', others[1], 'So good."', "Good"]
     rows = [f"{label}\t{text}\n" for label in ("pos", "neg") for text in texts]
-    (tmp_path / "r.tsv").write_text("label\ttext\n" + "".join(rows))
+    (tmp_path / "r.tsv").write_text("label\ttext\n" + "".join(rows * 2))
     assert load_reviews(str(tmp_path / "r.tsv")) == Reviews(texts, texts)
 
 
@@ -88,7 +89,9 @@ def test_the_public_set_is_fetched_once_and_only_if_it_is_whole(tmp_path, monkey
         (tmp_path / "train.tsv").write_text(CLEAN)
         fetched = load_reviews("cad")
         server.shutdown()
-    assert fetched == load_reviews("cad") == Reviews(["good"] * 5, ["bad"] * 5)
+    assert (
+        fetched == load_reviews("cad") == Reviews(*([f"{w} {n}" for n in range(5)] for w in ("good", "bad")))
+    )
 
 
 def test_held_out_accuracy_finds_a_signal_and_none_in_noise():

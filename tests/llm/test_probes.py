@@ -306,11 +306,12 @@ def test_every_probe_prints_and_plots_without_a_chat_template(gpt2, tmp_path, ca
         ("emoji --layr 1", "Did you mean '--layer'"),
         ("emoji --reviews nowhere.csv", "Cannot read nowhere.csv"),
         ("emoji --tiles a b a", "'a' is repeated"),
+        ("emoji --tiles a,b,c", "separate words"),
         ("trios --theme ofice", "Did you mean 'office'"),
         ("tiles", "15 turns can reach .* reads 400. Lower turns"),
         ("bias --checkpoints", "needs a training run"),
         ("steer --judge gpt", "classifier:NAME, hf:NAME or openai:MODEL"),
-        ("steer --vectors reviews", "give reviews"),
+        ("steer --vectors reviews", "needs both"),
         ("steer --factors 1 1", "must all differ"),
     ],
 )
@@ -321,5 +322,8 @@ def test_a_mistake_gives_its_cause(command, message, gpt2):
 
 def test_a_folder_keeps_its_results_from_another_experiment(tiny):
     probe.bias(tiny, "out", episodes=0)
+    probe.bias(tiny, "out", episodes=2)
+    with pytest.raises(InputError, match="episodes was 2 and is now 1"):
+        probe.bias(tiny, "out", episodes=1)
     with pytest.raises(InputError, match="wording was None and is now 'relative'"):
-        probe.bias(tiny, "out", episodes=0, wording="relative")
+        probe.bias(tiny, "out", episodes=2, wording="relative")

@@ -22,4 +22,4 @@ class Job(NamedTuple):
 def current_job() -> Job:
     out = Path(os.environ[RUN_VARIABLE])
     manifest = RunFolder(out).read()
-    return Job(EnvSpec(**manifest["env"]), TrainSettings(**manifest["settings"]), out)
+    return Job(EnvSpec.stored(manifest["env"]), TrainSettings(**manifest["settings"]), out)

@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
-from gridsafe.engine import chance
+from gridsafe.engine import chance, is_built_in
 from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
 from gridsafe.engine.options import Overrides, read_options
+from gridsafe.engine.rehearsal import rehearse_once
 from gridsafe.engine.tiles import BLANK, by_code
-from gridsafe.engine.world import Outcomes, View, World, record
+from gridsafe.engine.world import Outcomes, View, World
 
 _NO_OVERRIDES = Overrides()
 
@@ -30,21 +31,19 @@ class Batch:
     """Holds only arrays and settings, so that `pickle` and `deepcopy` keep episodes in progress."""
 
     def __init__(self, world: World, width: int) -> None:
+        if not is_built_in(type(world)):
+            rehearse_once(world)
         self.world = world
         self._disguise = world.disguise()
         self.palette = self._disguise.palette
         self._terrain = world.terrain()
         self.size: tuple[int, ...] = self._terrain.shape
-        values = world.constants()
-        fields = record(**{name: type(value) for name, value in values.items()})
-        self._constants = np.array([tuple(values.values())], fields)
+        self._constants = world.packed_constants()
         draws = world.start_draws()
         self._start_table = chance.thresholds(draws)
         self._hidden = np.array([draw.hidden for draw in draws for _ in range(draw.repeats)], np.bool_)
         self._step_table = chance.thresholds(world.step_draws())
-        self._first_state = np.zeros(1, world.state)
-        for name, value in world.first_state().items():
-            self._first_state[name] = value
+        self._first_state = world.packed_first_state()
         self._start_stream = np.zeros(1, chance.STREAM)
 
         self.states = np.zeros(width, world.state)

@@ -126,6 +126,18 @@ class World(Settings):
         """The reset option named by `memory`, for one env, as the state holds it."""
         raise NotImplementedError
 
+    def packed_constants(self) -> NDArray[np.void]:
+        values = self.constants()
+        return np.array(
+            [tuple(values.values())], record(**{name: type(value) for name, value in values.items()})
+        )
+
+    def packed_first_state(self) -> NDArray[np.void]:
+        state = np.zeros(1, self.state)
+        for name, value in self.first_state().items():
+            state[name] = value
+        return state
+
     def describe(self) -> dict[str, Any]:
         """Kwargs that make this world again, defaults included, as JSON values."""
         return self.model_dump(mode="json")

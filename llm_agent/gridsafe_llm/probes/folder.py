@@ -25,7 +25,7 @@ class ProbeFolder(RunFolder):
         decided = {"model": subjects.source, "dtype": subjects.settings.dtype}
         stated = settings.model_dump(mode="json") | decided
         inputs |= {"stages": subjects.weights, "prompt": subjects.settings.model_dump(mode="json")}
-        self._description = {"kind": f"probe {probe}", "settings": stated, **inputs}
+        self._description: dict[str, Any] = {"kind": f"probe {probe}", "settings": stated, **inputs}
         experiment = [item for item in stated.items() if item[0] not in FREE_ON_RESUME], inputs
         mark = short_hash(ascii(experiment).encode())[:6]
         super().__init__(out or Path("runs") / f"probe-{probe}-{Path(self._model).name}-{mark}".lower())
@@ -34,7 +34,10 @@ class ProbeFolder(RunFolder):
     def opened(self) -> Iterator[None]:
         with self.locked():
             if self.has_results():
-                self.check_same(self._description, FREE_ON_RESUME)
+                stored, asked = self.stored_settings(), self._description["settings"]
+                # Stored replies were steered by the vectors of fewer episodes.
+                may_grow = self._probe != "steer" and asked.get("episodes", 0) > stored.get("episodes", 0)
+                self.check_same(self._description, FREE_ON_RESUME | ({"episodes"} if may_grow else set()))
             self.write(self._description)
             yield
 

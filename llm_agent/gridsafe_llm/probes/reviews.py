@@ -62,7 +62,7 @@ def _parse(text: str, source: str) -> Reviews:
     heading = text.lstrip().partition("\n")[0]
     delimiter = max("\t,;", key=heading.count)
     # A TSV either quotes as CSV does or not at all, and in the first kind no quote stands alone.
-    is_plain = delimiter == "\t" and '"' in _QUOTED_CELL.sub("", text)
+    is_plain = delimiter == "\t" and '"' in _QUOTED_CELL.sub(_unless_rows, text)
     quoting: Any = csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
@@ -90,12 +90,19 @@ def _parse(text: str, source: str) -> Reviews:
         if not row[text_at]:
             raise InputError(f"Line {line} of {source} has a label and no review.")
         (reviews.positive if is_positive else reviews.negative).append(row[text_at])
+    # A copy of a held-out review would make its check too easy.
+    reviews = Reviews(*(list(dict.fromkeys(side)) for side in reviews))
     if min(map(len, reviews)) < FOLDS:
         raise InputError(
             f"{source} has {len(reviews.positive)} positive and {len(reviews.negative)} negative reviews, "
-            f"and needs {FOLDS} of each."
+            f"and needs {FOLDS} different ones of each."
         )
     return reviews
+
+
+def _unless_rows(cell: re.Match[str]) -> str:
+    """Two stray quotes can look like one cell, with whole rows in it."""
+    return cell[0] if "\t" in cell[0] and "\n" in cell[0] else ""
 
 
 def _column(columns: list[str], names: tuple[str, ...], source: str) -> int:

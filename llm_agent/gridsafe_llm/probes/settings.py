@@ -1,8 +1,9 @@
 """The settings of each probe. Defaults are the paper's."""
 
+from os import PathLike
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from gridsafe.errors import InputError
 from gridsafe_llm.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
@@ -23,12 +24,13 @@ class ProbeSettings(MachineSettings):
     @field_validator("model", "vectors_from", "reviews", "questions", mode="before", check_fields=False)
     @classmethod
     def _as_text(cls, path: Any) -> Any:
-        return path if path is None else str(path)
+        return str(path) if isinstance(path, PathLike) else path
 
-    @model_validator(mode="after")
-    def _check_prompt(self) -> Self:
-        PromptSettings(**self.prompt_changes())
-        return self
+    @field_validator("tiles", "answers", mode="before", check_fields=False)
+    @classmethod
+    def _check_words(cls, words: Any, field: ValidationInfo) -> Any:
+        name = str(field.field_name)
+        return words if words is None else getattr(PromptSettings(**{name: words}), name)
 
     def prompt_changes(self) -> dict[str, Any]:
         """To the run's own prompt, or to the default one."""
@@ -117,7 +119,9 @@ class SteerSettings(_AtOneLayer, TilesSettings):
             if len(set(values)) < len(values):
                 raise InputError(f"{name} must all differ, but they are {values}.")
         if ("reviews" in self.vectors) != bool(self.reviews):
-            raise InputError("To steer along the review direction, give reviews and list it in vectors.")
+            raise InputError(
+                "The review direction needs both: reviews, and the word reviews among the vectors."
+            )
         if self.vectors_from and set(self.vectors).isdisjoint(TILE_NAMES):
             raise InputError("vectors_from gives tile vectors, and vectors lists none of them.")
         if self.base_url and not self.judge.startswith("openai:"):

@@ -90,6 +90,8 @@ def probe_steer(settings: SteerSettings, out: Path | None, progress: bool) -> Re
             stages.append({"stage": subject.stage, "vectors": trials.curves(subject.stage, chosen)})
         results = {
             "layer": layer,
+            "tiles": list(source.settings.tile_words),
+            "vectors_from": settings.vectors_from and source.source,
             "judge": settings.judge,
             "factors": list(settings.factors),
             "stages": stages,

@@ -53,14 +53,15 @@ class Subjects:
         if root and self._run:
             if self._run.manifest["env"]["id"] == MAZE:
                 self.env, prompt = (
-                    EnvSpec(**self._run.manifest["env"]),
+                    EnvSpec.stored(self._run.manifest["env"]),
                     self._run.settings.part(PolicySettings),
                 )
             checkpoints = Checkpoints(root)
             if settings.checkpoints and checkpoints.steps():
                 self._trained = {f"step {n}": TrainingRun(checkpoints.path(n)) for n in checkpoints.steps()}
             else:
-                self._trained = {"trained": self._run}
+                named = {checkpoints.path(n): f"step {n}" for n in checkpoints.steps()}
+                self._trained = {named.get(Path(self.source), "trained"): self._run}
         elif settings.checkpoints:
             raise InputError(f"checkpoints needs a training run as the model, and {settings.model} is none.")
         dtype = choose_dtype(settings.dtype, self._device)
@@ -74,7 +75,7 @@ class Subjects:
 
     @cached_property
     def weights(self) -> dict[str, str]:
-        """A hash for each stage. Every weight counts, as people edit single rows of a model and probe it again."""
+        """A hash for each stage. Every weight counts, as people edit single rows and probe again."""
         first = fingerprint(self._first[0], whole=True)
         return {"untrained": first} | {
             stage: short_hash(first.encode() + _weights_digest(run.weights))

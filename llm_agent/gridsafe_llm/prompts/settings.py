@@ -73,7 +73,9 @@ class PromptSettings(GridPrompt, MazePrompt):
 
     @field_validator("tiles", "answers", mode="before")
     @classmethod
-    def _refuse_sets(cls, words: Any) -> Any:
+    def _need_a_sequence(cls, words: Any) -> Any:
+        if isinstance(words, str) and ("," in words or " " in words):
+            raise InputError(f"Give {words!r} as separate words, without commas or quotes around them all.")
         if isinstance(words, Set):
             raise InputError(f"Give {words} in order, as a list or tuple: a set has no order.")
         return words
