@@ -21,10 +21,9 @@ def test_a_page_runs(page, tmp_path):
     # What a page installs goes here, and not into the environment of the tests.
     installed = str(tmp_path / "installed")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = os.environ | {"PATH": path, "PIP_TARGET": installed, "PYTHONPATH": installed}
+    variables = os.environ | {"PATH": path, "PYTHONPATH": installed}
     for block in runnable(page):
         shell = [sys.executable, "-c"] if block.language == "python" else ["bash", "-ec"]
-        done = subprocess.run(
-            [*shell, block.code], cwd=tmp_path, env=variables, capture_output=True, text=True
-        )
+        code = block.code.replace("pip install ", f"pip install --target {installed} ")
+        done = subprocess.run([*shell, code], cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, f"{block.code}\n{done.stdout}\n{done.stderr}"

@@ -76,7 +76,7 @@ def test_the_verl_recipes_from_a_git_url_train(tmp_path):
 
 
 def test_the_plain_wheel_and_then_each_command_that_it_names(wheel, tmp_path):
-    sources = [path for path in ROOT.glob("*/gridsafe*/**/*.*") if path.suffix != ".pyc"]
+    sources = [path for path in ROOT.glob("*/gridsafe*/**/*.*") if "__pycache__" not in path.parts]
     expected = {
         "/".join(path.relative_to(ROOT).parts[1:]) for path in sources if "verl_recipes" not in path.parts
     }
