@@ -31,6 +31,8 @@ def add_settings(
             extra = {"action": argparse.BooleanOptionalAction}
         elif get_origin(field.annotation) is Literal:
             extra = {"metavar": "|".join(members)}
+        elif members[1:] == (type(None),) and get_origin(members[0]) is Literal:
+            extra = {"metavar": "|".join(get_args(members[0]))}
         elif get_origin(field.annotation) is tuple:
             extra = {"nargs": "+", "metavar": "|".join(get_args(members[0])) or "X"}
         elif any(get_origin(member) is tuple for member in members):
