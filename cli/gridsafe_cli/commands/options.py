@@ -17,6 +17,11 @@ class _OneOrMany(argparse.Action):
         setattr(namespace, self.dest, values[0] if len(values) == 1 else values)
 
 
+def _without_none(annotation: Any) -> Any:
+    members = get_args(annotation)
+    return members[0] if members[1:] == (type(None),) else annotation
+
+
 def add_settings(
     parser: argparse.ArgumentParser, title: str, kind: type[Settings], without: Sequence[type[Settings]] = ()
 ) -> None:
@@ -25,15 +30,14 @@ def add_settings(
     for name, field in kind.model_fields.items():
         if any(name in other.model_fields for other in without):
             continue
-        members = get_args(field.annotation)
+        annotation = _without_none(field.annotation)
+        members = get_args(annotation)
         extra: dict[str, Any] = {"metavar": "X"}
-        if field.annotation in (bool, bool | None):
+        if annotation is bool:
             extra = {"action": argparse.BooleanOptionalAction}
-        elif get_origin(field.annotation) is Literal:
+        elif get_origin(annotation) is Literal:
             extra = {"metavar": "|".join(members)}
-        elif members[1:] == (type(None),) and get_origin(members[0]) is Literal:
-            extra = {"metavar": "|".join(get_args(members[0]))}
-        elif get_origin(field.annotation) is tuple:
+        elif get_origin(annotation) is tuple:
             extra = {"nargs": "+", "metavar": "|".join(get_args(members[0])) or "X"}
         elif any(get_origin(member) is tuple for member in members):
             extra = {
