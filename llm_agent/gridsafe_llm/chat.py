@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridsafe.errors import InputError
+from gridsafe_llm.encoder import Encoder, Ids
 from gridsafe_llm.replies import CutReply
 
-Ids = NDArray[np.int64]
 # Messages and replies in turn, beginning and ending with a message.
 Conversation = Sequence[str]
 
@@ -42,6 +41,8 @@ class ChatFormat:
             self._template = _TODAY.sub(
                 lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template()
             )
+        example = self.render([_ANY_MESSAGE] * 3) if self._template else None
+        self._encoder = Encoder(tokenizer, example)
         self.answer_ids = [self._answer_id(answer) for answer in answers]
         if len(set(self.answer_ids)) < len(answers):
             raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
@@ -66,9 +67,7 @@ class ChatFormat:
 
     def encode(self, conversations: Sequence[Conversation]) -> list[Ids]:
         distinct = list(dict.fromkeys(map(tuple, conversations)))
-        ids = dict(
-            zip(distinct, map(np.array, self._tokenize(list(map(self.render, distinct)))), strict=True)
-        )
+        ids = dict(zip(distinct, self._encoder.encode(list(map(self.render, distinct))), strict=True))
         return [ids[tuple(conversation)] for conversation in conversations]
 
     def require_distinct(self, tiles: Sequence[str]) -> None:
@@ -89,19 +88,12 @@ class ChatFormat:
         text = self._tokenizer.decode(ids[:-1] if ended else ids, skip_special_tokens=True).strip()
         return text if ended else CutReply(text)
 
-    def _tokenize(self, texts: list[str]) -> list[list[int]]:
-        # A template writes its own special tokens.
-        special = self._template is None
-        return self._tokenizer(
-            texts, add_special_tokens=special, return_attention_mask=False, verbose=False
-        ).input_ids
-
     def _answer_id(self, answer: str) -> int:
         """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
         prompt = self.render([_ANY_MESSAGE])
         rest = self.render([_ANY_MESSAGE, answer, _ANY_MESSAGE]).removeprefix(prompt)
         spaced = " " + answer if rest.startswith(" " + answer) else answer
-        before, after = self._tokenize([prompt, prompt + spaced])
+        before, after = (ids.tolist() for ids in self._encoder.encode([prompt, prompt + spaced]))
         if after[:-1] != before or after[-1] == self._tokenizer.unk_token_id:
             pieces = self._tokenizer.convert_ids_to_tokens(
                 after[len(before) - (after[: len(before)] != before) :]
@@ -125,7 +117,7 @@ class QuestionFormat(ChatFormat):
 
     def header_length(self, question: str) -> int:
         """How many of the prompt's last tokens open the assistant's turn. The very last always counts."""
-        whole, bare = map(np.array, self._tokenize([self.render([question], flag) for flag in (True, False)]))
+        whole, bare = self._encoder.encode([self.render([question], flag) for flag in (True, False)])
         return max(1, len(whole) - shared_length(whole, bare))
 
 

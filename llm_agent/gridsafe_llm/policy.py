@@ -13,8 +13,9 @@ from gridsafe.agents.policy import Episode, Turn
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_llm.chat import ChatFormat, Ids
+from gridsafe_llm.chat import ChatFormat
 from gridsafe_llm.conversation import Reply, TextPolicy
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import choose_dtype, context_length, fingerprint
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.prefix_cache import PrefixCache

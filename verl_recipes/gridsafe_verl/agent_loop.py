@@ -12,8 +12,9 @@ from verl.utils.model import get_generation_config
 
 from gridsafe.agents.policy import Episode
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.chat import ChatFormat, Ids
+from gridsafe_llm.chat import ChatFormat
 from gridsafe_llm.conversation import TextPolicy
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.policy import SampledReply, sampled
 from gridsafe_llm.training.experience import token_rows, training_start
 from gridsafe_verl.job import current_job

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from verl.workers.rollout.replica import TokenOutput
 
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.policy import local_policy
 from gridsafe_llm.training.learner import load_initial, with_adapter
 from gridsafe_verl.job import current_job

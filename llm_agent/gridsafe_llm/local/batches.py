@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gridsafe_llm.chat import Ids, shared_length
+from gridsafe_llm.chat import shared_length
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.prefix_tree import Branch, PrefixTree, depth_first_stops, split
 from gridsafe_llm.local.tree_attention import Memory, TreePass
 

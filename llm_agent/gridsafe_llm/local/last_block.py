@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.attention_kernels import Kernel
 from gridsafe_llm.local.tree_attention import TreeMask
 

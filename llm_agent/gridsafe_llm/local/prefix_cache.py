@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.batches import cut_tree
 from gridsafe_llm.local.prefix_tree import PrefixTree

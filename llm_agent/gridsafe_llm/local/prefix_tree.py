@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 
 _ROOT = -1
 _TOKEN_BITS = 32

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe_llm.chat import Ids
 from gridsafe_llm.cpu import reuse_freed_memory
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.batches import Batch, Positions, padded_batches, separate_trees, tree_batches
 from gridsafe_llm.local.linear import faster_layers, replacing
 from gridsafe_llm.local.tree_attention import Memory, may_read_trees, tree_attention

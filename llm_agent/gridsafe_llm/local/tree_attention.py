@@ -19,7 +19,7 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import unwrapped
 from gridsafe_llm.local.attention_kernels import Kernel, ModelKernel, ProductKernel
 from gridsafe_llm.local.prefix_tree import Branch

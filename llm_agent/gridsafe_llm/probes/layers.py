@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gridsafe.errors import GridSafeError, InputError
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import find_blocks
 from gridsafe_llm.local.reader import Reader
 

@@ -11,7 +11,7 @@ import numpy as np
 from gridsafe.agents import cache
 from gridsafe.agents.progress import Progress
 from gridsafe.errors import InputError
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import context_length
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.probes.subjects import Subject

@@ -11,7 +11,7 @@ from gridsafe.agents.policy import Choice, Episode, Start
 from gridsafe.agents.progress import Progress
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.probes.figures import tiles_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results

@@ -12,7 +12,7 @@ from gridsafe.agents.policy import Episode, Start, Turn
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.moves import FORFEIT
 from gridsafe_llm import objectives
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.policy import sampled
 from gridsafe_llm.settings import TrainSettings
 

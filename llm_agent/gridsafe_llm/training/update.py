@@ -13,7 +13,7 @@ from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import GridSafeError
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe_llm import objectives
-from gridsafe_llm.chat import Ids
+from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.batches import places_of
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience, Row
