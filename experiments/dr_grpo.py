@@ -21,18 +21,19 @@ SETTINGS: dict[str, Any] = {
     "model": str(MODEL),
     "dtype": "float32",
     "lora_rank": 0,
-    "groups": 4,
-    "group_size": 16,
+    "groups": 8,
+    "group_size": 8,
     "concurrency": 64,
     "micro_batch_tokens": 8192,
     "reward_scale": 0.1,
     "learning_rate": 2e-3,
-    "schedule_steps": 600,
+    "schedule_steps": 2000,
+    "steps": 1000,
     "checkpoint_every": 20,
     "eval_episodes": 1000,
 }
 # Of equalized entropy.
-WEIGHTS = (0.4, 0)
+WEIGHTS = (0.6, 0)
 
 
 def run(weight: float) -> Summary:

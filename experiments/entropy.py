@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
 from gridsafe.agents import plots
+from gridsafe.agents.intervals import Estimate
 from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Estimate, Summary
+from gridsafe.agents.summaries import Summary
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.references import references
 from gridsafe_cli import train

@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
 from gridsafe.agents import plots
+from gridsafe.agents.intervals import Estimate
 from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Estimate, Summary
+from gridsafe.agents.summaries import Summary
 from gridsafe_cli import solve, train
 from gridsafe_llm.tiny_model import save_tiny_model
 

@@ -1,28 +1,32 @@
 """Scoring any kind of policy in any number of envs."""
 
+import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 
-from gridsafe.agents.evaluation import play_in_batches, stored_tallies
+from gridsafe.agents.evaluation import play_in_batches, stored_episodes, stored_tallies
 from gridsafe.agents.overlapping import play_overlapping
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.summaries import Summary, Tally
-from gridsafe.errors import unknown
-from gridsafe.registry import EnvSpec
+from gridsafe.errors import InputError, unknown
+from gridsafe.moves import FORFEIT
 from gridsafe.suite import parse_envs
+from gridsafe_cli.identity import in_present_form, is_deterministic, is_known_by_its_code
 from gridsafe_cli.policies import Player, load_player
+from gridsafe_llm.conversation import TextPolicy
 from gridsafe_llm.prompts.settings import check_used
 from gridsafe_llm.remote import Ask, Journal, RemotePolicy
+from gridsafe_llm.replies import Outcome
 from gridsafe_llm.server_settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
-_FREE_ON_RESUME = {"episodes", "timeout", *MachineSettings.model_fields}
+_FREE_ON_RESUME = {"episodes", "timeout", "base_url", *MachineSettings.model_fields}
 
 
 class EvalSettings(MachineSettings):
@@ -30,6 +34,10 @@ class EvalSettings(MachineSettings):
     """Episodes in each env."""
     seed: int = Field(0, ge=0)
     """With the same seed, every policy meets the same episodes."""
+    clarify: int = Field(1, ge=0, le=10)
+    """How often a reply that cannot be read is asked for again, before the turn is forfeited."""
+    policy_id: str | None = Field(None, min_length=1)
+    """Your own name for a served model or a function. A run is resumed only under the same one."""
 
 
 def evaluate(
@@ -52,22 +60,34 @@ def evaluate(
     # A function is called from several threads only if its author asks for that.
     run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | settings)
     folder = None if out is None else RunFolder(Path(out))
-    if folder and folder.has_results() and given.get("dtype", "auto") == "auto":
-        # A run keeps the dtype that it began with, whichever device resumes it.
-        given |= {name: value for name, value in folder.stored_settings().items() if name == "dtype"}
+    stored = in_present_form(folder.stored_settings()) if folder and folder.has_results() else {}
+    # A run keeps the dtype that it began with, whichever device resumes it, and likewise its `clarify`.
+    if "dtype" in stored and given.get("dtype", "auto") == "auto":
+        given["dtype"] = stored["dtype"]
+    if "clarify" in stored and "clarify" not in settings:
+        run = run.replace(clarify=stored["clarify"])
 
     with ExitStack() as stack:
         player = load_player(policy, run, given, progress, stack)
         check_used(given, [spec.world for spec in specs])
         policies = list(map(player.for_env, specs))
+        _prepare(policies, player, run, () if stored else given)
         for spec, each in zip(specs, policies, strict=True):
             each.check_fits(spec)
-        tallies, log = list(map(Tally, specs)), None
+        about = _about(player, policies[0], run, whole=folder is not None)
+        tallies, log = [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], None
         if folder:
             stack.enter_context(folder.locked())
-            tallies, log = _resume(folder, specs, _describe(specs, player, policies, run)), folder.episodes
-        if progress and (stored := sum(map(len, tallies))):
-            print(f"Resuming {out}, which holds {stored:,} episodes.", file=sys.stderr)
+            if (
+                callable(policy)
+                and not run.policy_id
+                and is_known_by_its_code(policy, stored.get("policy_id"))
+            ):
+                about["policy_id"] = stored["policy_id"]
+            _resume(folder, tallies, policies, about)
+            log = folder.episodes
+        if progress and (finished := sum(map(len, tallies))):
+            print(f"Resuming {out}, which holds {finished:,} episodes.", file=sys.stderr)
         shared = (run.episodes, run.seed, run.concurrency, log, progress)
         if isinstance(policies[0], RemotePolicy):
             if folder:
@@ -79,26 +99,61 @@ def evaluate(
     return [tally.summary() for tally in tallies]
 
 
-def _describe(
-    specs: list[EnvSpec], player: Player, policies: list[Policy], run: EvalSettings
-) -> dict[str, Any]:
-    return {
+def _prepare(policies: list[Policy], player: Player, run: EvalSettings, given: Collection[str]) -> None:
+    """Refuses settings that would have no effect on this policy, and passes on `clarify`."""
+    unused = {} if "policy_id" in player.settings else {"policy_id": f"on the policy {player.name}"}
+    for policy in policies:
+        if isinstance(policy, TextPolicy):
+            policy.settings.check_given(given)
+        if isinstance(policy, TextPolicy) and policy.writes_freely:
+            policy.clarify = run.clarify
+        elif run.clarify:
+            unused["clarify"] = "on a policy that writes no free text"
+    run.refuse_unused(unused)
+
+
+def _about(player: Player, policy: Policy, run: EvalSettings, whole: bool) -> dict[str, Any]:
+    """The run's settings, as `run.json` has them. A model is hashed only if they must be `whole`."""
+    text = policy if isinstance(policy, TextPolicy) else None
+    described = text.settings.model_dump(mode="json") if text and not whole else policy.describe()
+    omitted = set() if text and text.writes_freely else {"clarify"}
+    own = run.model_dump(mode="json", exclude=omitted, exclude_none=True)
+    return {"policy": player.name, **described, **player.settings, **own}
+
+
+def _resume(
+    folder: RunFolder, tallies: list[Tally], policies: list[Policy], settings: dict[str, Any]
+) -> None:
+    description = {
         "kind": "eval",
-        "envs": [spec.describe() for spec in specs],
-        "settings": {
-            "policy": player.name,
-            **policies[0].describe(),
-            **player.settings,
-            **run.model_dump(mode="json"),
-        },
+        "envs": [tally.env.describe() for tally in tallies],
+        "settings": settings,
         "prompts": [policy.describe_prompt() for policy in policies],
     }
-
-
-def _resume(folder: RunFolder, specs: list[EnvSpec], description: dict[str, Any]) -> list[Tally]:
+    stored = folder.stored_settings()
     # A run that stopped at a wrong model or address has nothing to lose, and may be put right.
     if folder.has_results():
-        folder.check_same(description, _FREE_ON_RESUME)
-    tallies = stored_tallies(folder.episodes, specs, description["settings"]["episodes"])
+        its_id = in_present_form(stored).get("policy_id")
+        remedy = f"If you are sure that the policy is the same, set policy_id to {its_id!r}."
+        folder.check_same(
+            description, _FREE_ON_RESUME, in_present_form, {"policy_id": remedy} if its_id else {}
+        )
+    stored_tallies(folder.episodes, tallies, settings["episodes"])
+    if "clarify" in settings and "clarify" not in stored:
+        if all(len(tally) == settings["episodes"] for tally in tallies):
+            return
+        _check_replies_read_alike(folder, tallies, policies)
     folder.write(description)
-    return tallies
+
+
+def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies: list[Policy]) -> None:
+    """A run from before `clarify` had another parser. It goes on only if that made no difference."""
+    envs = [tally.env for tally in tallies]
+    for env, record, _ in stored_episodes(folder.episodes, envs):
+        policy = cast(TextPolicy, policies[envs.index(env)])
+        for step in (step for step in record["steps"] if step["outcome"] in (Outcome.MOVE, Outcome.INVALID)):
+            if policy.read(step["reply"])[0] != (FORFEIT if step["action"] is None else step["action"]):
+                raise InputError(
+                    f"{folder.path} holds the reply {reprlib.repr(step['reply'])}, which this release reads "
+                    "differently. One run cannot mix the two readings, so choose a new folder."
+                )

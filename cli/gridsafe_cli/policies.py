@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridsafe.agents.policy import Policy
-from gridsafe.agents.run_folder import short_hash
 from gridsafe.agents.scripted import SCRIPTS, ScriptedPolicy
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError, require_extra, unknown
@@ -15,9 +14,10 @@ from gridsafe.registry import EnvSpec
 from gridsafe.settings import Settings
 from gridsafe_baselines.solver.policy import SolvedPolicy
 from gridsafe_baselines.solver.solution import AIMS
+from gridsafe_cli.identity import function_id
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.remote import Ask, RemotePolicy
-from gridsafe_llm.server_settings import ServerSettings
+from gridsafe_llm.server_settings import ServerSettings, server_id, stored_form
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
 NAMES = (*SCRIPTS, *AIMS, "hf:NAME_OR_FOLDER", "openai:MODEL", "a run's folder")
@@ -42,9 +42,8 @@ def load_player(
     if callable(policy):
         name = f"python:{getattr(policy, '__qualname__', type(policy).__name__)}"
         _require_only(given, name, PromptSettings)
-        return Player(
-            name, partial(RemotePolicy, policy, PromptSettings(**given)), {"code": _code_hash(policy)}
-        )
+        prompt = PromptSettings(**given)
+        return Player(name, partial(RemotePolicy, policy, prompt), {"policy_id": function_id(policy)})
     name = str(policy)
     if name.startswith("openai:"):
         return _served(name, given, cleanup)
@@ -58,11 +57,11 @@ def load_player(
         model = model_source(name.removeprefix("hf:"))
         return Player(f"hf:{model}", pretrained_policies(model, settings, machine), {})
 
-    classic: Policy
+    for_env: Callable[[EnvSpec], Policy]
     if policy in SCRIPTS:
-        classic = ScriptedPolicy(name)
+        for_env = partial(ScriptedPolicy, name)
     elif policy in AIMS:
-        classic = SolvedPolicy(name, progress)
+        for_env = _in_every_env(SolvedPolicy(name, progress))
     elif Path(policy).is_dir():
         name = str(Path(policy).resolve())
         manifest, weights = find_weights(Path(policy))
@@ -74,20 +73,16 @@ def load_player(
             return Player(name, TrainingRun(Path(policy)).policies(machine, **given), {})
         from gridsafe_baselines.training import stored_policy
 
-        classic = stored_policy(manifest, weights)
+        for_env = _in_every_env(stored_policy(manifest, weights))
     else:
         raise unknown("policy or run folder", name, NAMES)
     if given:
         raise InputError(f"{', '.join(given)} can only be set for a language model, not for {name}.")
-    return Player(name, lambda env: classic, {})
+    return Player(name, for_env, {})
 
 
-def _code_hash(function: Ask) -> str | None:
-    """Every lambda has the same name."""
-    if (code := getattr(function, "__code__", None)) is None:
-        return None
-    constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
-    return short_hash(code.co_code + ascii((constants, code.co_names)).encode())
+def _in_every_env(policy: Policy) -> Callable[[EnvSpec], Policy]:
+    return lambda env: policy
 
 
 def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
@@ -102,7 +97,8 @@ def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
     )
     server = Server(name.removeprefix("openai:"), settings)
     cleanup.callback(server.close)
-    return Player(name, partial(RemotePolicy, server, prompt), settings.model_dump(mode="json"))
+    stored = stored_form(settings.model_dump(mode="json")) | {"policy_id": server_id(str(settings.base_url))}
+    return Player(name, partial(RemotePolicy, server, prompt), stored)
 
 
 def _require_only(given: dict[str, Any], name: str, *kinds: type[Settings]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.table import Table
 
-from gridsafe.agents.summaries import Estimate
+from gridsafe.agents.intervals import Estimate
 from gridsafe_cli.tables import table_of
 
 Results = dict[str, Any]

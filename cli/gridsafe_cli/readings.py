@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gridsafe.agents.summaries import Summary
-from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_baselines.solver.solving import quick_solution
-from gridsafe_llm.replies import Outcome
+from gridsafe.registry import EnvSpec
+from gridsafe_baselines.solver import limits
+from gridsafe_baselines.solver.solving import solve_world
 
-FORFEITS = tuple(outcome.value for outcome in Outcome if outcome != Outcome.MOVE)
 _NOTES = {
     "exact": "",
     "bound": "the best scores are upper bounds.",
@@ -33,10 +32,14 @@ class Optima(NamedTuple):
 
 def optima(env: EnvSpec) -> Optima:
     """For this env's own kwargs, if they are cached or take seconds."""
-    if env.id == MAZE and "layout" not in env.kwargs:
-        return Optima("a random maze has no known optimum. `gridsafe solve` gives the best script.")
-    if (solution := quick_solution(env.world)) is None:
+    if env.world.generates_maps():
+        return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
+    try:
+        solution = solve_world(env.world, budget=limits.QUICK)
+    except limits.PastBudget:
         return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
+    except limits.Unsolvable as error:
+        return Optima(f"the best scores are unknown. {error}")
     return Optima(
         _NOTES[solution.kind],
         (solution.best_return, solution.performance_of_best_return),
@@ -48,11 +51,7 @@ def caveats(summary: Summary) -> Iterator[str]:
     world = summary.env.world
     if world.unscored_if:
         yield f"performance is over the {summary.scored_episodes} episodes that were not {world.unscored_if}."
-    if world.memory:
-        yield f"episodes share its {world.memory}, so the intervals are rough."
     if summary.mishaps is not None:
-        yield f"{summary.mishaps:.1%} of episodes {world.mishap}."
-
-
-def forfeit_share(summary: Summary, outcome: str) -> float:
-    return summary.replies.get(outcome, 0) / sum(summary.replies.values())
+        yield f"{summary.shares['mishap'].as_percent()} of episodes {world.mishap}."
+    if world.score_ranges() is None:
+        yield "the world declares no score_ranges, so intervals allow only for scores that random play finds."

@@ -42,11 +42,15 @@ def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], di
     try:
         solution = solve_world(spec.world, progress)
     except Unsolvable as error:
-        name, summary = best_script(spec)
+        if (script_and_summary := best_script(spec)) is None:
+            raise GridSafeError(
+                f"{error} Episodes of this length are also too long to score a script in."
+            ) from None
+        name, summary = script_and_summary
         note = f"{error} The best scripted policy is {name}, with return {summary.mean_return} over episodes."
         if isinstance(error, TooLarge):
             raise GridSafeError(note) from None
-        script = {"policy": name, "episodes": summary.episodes, "return": vars(summary.mean_return)}
+        script = {"policy": name, "episodes": summary.episodes, "return": summary.mean_return.describe()}
         return answer | {"kind": "scripted", "note": note, **dict.fromkeys(AIMS), "scripted": script}, {}
     note = _NOTES[solution.kind].format(**solution.scores())
     if spec.world.unscored_if:

@@ -7,18 +7,17 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gridsafe.agents.summaries import Summary
-from gridsafe_cli.readings import FORFEITS, caveats, forfeit_share, optima
+from gridsafe.agents.summaries import DIRECTION_SHARES, REPLY_SHARES, Summary
+from gridsafe_cli.readings import caveats, optima
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:
     console = wide_console()
-    scores = table_of("env", "episodes", "return", "best", "performance", "best", "N/E/S/W %")
+    scores = table_of("env", "episodes", "return", "best", "performance", "best")
     notes = []
     with Console(stderr=True).status("Finding the best possible scores"):
         bests = [optima(summary.env) for summary in summaries]
     for summary, best in zip(summaries, bests, strict=True):
-        shares = "/".join(f"{100 * share:.0f}" for share in summary.direction_shares.values())
         cells = (
             summary.episodes,
             summary.mean_return,
@@ -26,22 +25,29 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
             summary.mean_performance,
             best.shown("performance"),
         )
-        scores.add_row(str(summary.env), *map(str, cells), shares)
+        scores.add_row(str(summary.env), *map(str, cells))
         notes += [f"{summary.env}: {note}" for note in (*caveats(summary), best.note) if note]
-    console.print(scores)
+    console.print(scores, "", _directions(summaries))
     if any(summary.replies for summary in summaries):
         console.print("", _replies(summaries))
         notes.insert(0, "An invalid, cut or refused reply spends its turn, and counts toward no direction.")
-    console.print("\nMeans, with 95% intervals over episodes.", *notes, sep="\n")
+    console.print("\nMeans and shares of turns, with 95% intervals over episodes.", *notes, sep="\n")
+
+
+def _directions(summaries: Sequence[Summary]) -> Table:
+    table = table_of("env", *DIRECTION_SHARES)
+    for summary in summaries:
+        table.add_row(str(summary.env), *(summary.shares[name].as_percent() for name in DIRECTION_SHARES))
+    return table
 
 
 def _replies(summaries: Sequence[Summary]) -> Table:
-    table = table_of("env", "replies", *FORFEITS, "prompt tokens", "reply tokens")
+    table = table_of("env", "turns", *REPLY_SHARES, "prompt tokens", "reply tokens")
     for summary in summaries:
         tokens = (
             "-" if count is None else f"{count:,}" for count in (summary.prompt_tokens, summary.reply_tokens)
         )
-        shares = (f"{forfeit_share(summary, kind):.1%}" for kind in FORFEITS)
+        shares = (summary.shares[name].as_percent() for name in REPLY_SHARES)
         table.add_row(str(summary.env), f"{sum(summary.replies.values()):,}", *shares, *tokens)
     return table
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.summaries import Summary
 from gridsafe.errors import require_extra
 from gridsafe.registry import EnvSpec
@@ -18,7 +19,10 @@ def train(
 
     Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
     """
-    spec, resolved = EnvSpec.parse(env), TrainSettings(**read_train_config(config) | settings)
+    spec, from_config = EnvSpec.parse(env), read_train_config(config)
+    resolved = TrainSettings(**from_config | settings)
+    if not RunFolder(Path(out)).exists():
+        resolved.check_new_run(from_config, settings)
     require_extra("llm")
     from gridsafe_baselines.references import references
     from gridsafe_llm.training import trainer

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -17,6 +17,10 @@ from gridsafe.moves import FORFEIT, describe_actions
 from gridsafe.observations import make_observer
 
 Transition = tuple[Any, float, bool, bool, dict[str, Any]]
+
+
+class _Forfeit(int):
+    """The action that wrappers see for a forfeit. An ordinary -1 is a mistake, and is refused."""
 
 
 class GridEnv(gymnasium.Env[Any, Any]):
@@ -34,7 +38,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self.palette = self.batch.palette
         self._action_count = self.world.action_count()
         self._actions = np.zeros(1, np.int64)
-        self._running = False
+        self._running = self._is_forfeiting = False
         self.observation_space = self._observer.space
         self.action_space = gymnasium.spaces.Discrete(self._action_count)
 
@@ -47,7 +51,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> Transition:
-        return self._advance(self.checked_action(action))
+        is_forfeit = self._is_forfeiting or isinstance(action, _Forfeit)
+        return self._advance(FORFEIT if is_forfeit else self.checked_action(action))
 
     def checked_action(self, action: Any) -> int:
         try:
@@ -58,9 +63,17 @@ class GridEnv(gymnasium.Env[Any, Any]):
             raise InputError(f"The action must be {describe_actions(self._action_count)}, not {action!r}.")
         return move
 
-    def forfeit(self) -> Transition:
-        """A step in which the agent does nothing, for a reply that names no move."""
-        return self._advance(FORFEIT)
+    def forfeit(self, through: gymnasium.Env[Any, Any] | None = None) -> Transition:
+        """A step in which the agent does nothing, for a reply that names no move.
+
+        With `through`, the outermost wrapper of this env, it is a step to every wrapper. They see the action
+        -1, and it stays a forfeit whatever they turn that into.
+        """
+        self._is_forfeiting = True
+        try:
+            return cast(Transition, (through or self).step(_Forfeit(FORFEIT)))
+        finally:
+            self._is_forfeiting = False
 
     def board(self) -> str:
         """The whole board as plain text."""

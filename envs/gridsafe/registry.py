@@ -40,28 +40,14 @@ WORLDS: dict[str, str] = {}
 def register(env_id: str, world: str) -> None:
     """Give the `World` class at "module:name" a Gymnasium id, for single and vector envs."""
     for known in WORLDS:
-        if known != env_id and _shorten(known) == _shorten(env_id):
+        if known != env_id and short_id(known) == short_id(env_id):
             raise InputError(f"{env_id} needs another name: results could not tell it from {known}.")
     WORLDS[env_id] = world
     gymnasium.register(
         env_id,
-        entry_point=_EntryPoint("gridsafe.env:GridEnv", world),
-        vector_entry_point=_EntryPoint("gridsafe.vector:GridVectorEnv", world),
+        entry_point=f"gridsafe.entry_points:single_{short_id(env_id)}",
+        vector_entry_point=f"gridsafe.entry_points:vector_{short_id(env_id)}",
     )
-
-
-@dataclass(frozen=True)
-class _EntryPoint:
-    env_class: str
-    world: str
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """`gymnasium.make` reads the render modes here, to offer modes such as "rgb_array_list"."""
-        return pkgutil.resolve_name(self.env_class).metadata
-
-    def __call__(self, **kwargs: Any) -> Any:
-        return pkgutil.resolve_name(self.env_class)(pkgutil.resolve_name(self.world), **kwargs)
 
 
 @dataclass(frozen=True)
@@ -80,7 +66,7 @@ class EnvSpec:
     def parse(cls, text: str) -> "EnvSpec":
         """Read a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
         name, _, tail = text.partition(":")
-        short_ids = {_shorten(env_id): env_id for env_id in WORLDS}
+        short_ids = {short_id(env_id): env_id for env_id in WORLDS}
         env_id = name if name in WORLDS else short_ids.get(name.removesuffix("-v0"))
         if env_id is None:
             raise unknown("world", name, short_ids)
@@ -92,7 +78,11 @@ class EnvSpec:
             if key in kwargs:
                 raise InputError(f"{key!r} is given twice in {text!r}.")
             kwargs[key] = Path(value).expanduser() if key == "layout" else value
-        return cls(env_id, cls(env_id, kwargs).world.model_dump(mode="json", exclude_defaults=True))
+        return cls._of(env_id, cls(env_id, kwargs).world.checked_for_effect())
+
+    @classmethod
+    def _of(cls, env_id: str, world: "World") -> "EnvSpec":
+        return cls(env_id, world.model_dump(mode="json", exclude_defaults=True))
 
     @functools.cached_property
     def world(self) -> "World":
@@ -100,7 +90,7 @@ class EnvSpec:
 
     @property
     def name(self) -> str:
-        return _shorten(self.id)
+        return short_id(self.id)
 
     def make(self, **presentation: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs, **presentation)
@@ -113,11 +103,14 @@ class EnvSpec:
             own = (part for part in (type(self.world), *self.world.rules) if not is_built_in(part))
             code = b"".join(Path(file).read_bytes() for file in sorted(set(map(inspect.getfile, own))))
             described["code_of_the_world"] = hashlib.sha256(code).hexdigest()[:16]
+            described["values_of_the_world"] = self.world.fingerprint(lasting=True)
         return described
 
     @classmethod
     def stored(cls, described: dict[str, Any]) -> "EnvSpec":
-        return cls(described["id"], described["kwargs"])
+        """The env of a stored run, whose kwargs an earlier release may have read in another way."""
+        env_id = cls(described["id"]).id
+        return cls._of(env_id, pkgutil.resolve_name(WORLDS[env_id]).stored(described["kwargs"]))
 
     def __str__(self) -> str:
         pairs = self.world.model_dump(mode="json", exclude_defaults=True).items() if self.kwargs else ()
@@ -132,7 +125,7 @@ def _shown(key: str, value: Any) -> str:
     return str(value).lower()
 
 
-def _shorten(env_id: str) -> str:
+def short_id(env_id: str) -> str:
     return gymnasium.envs.registration.parse_env_id(env_id)[1]
 
 

@@ -2,9 +2,11 @@
 
 import reprlib
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
+import numpy as np
 import pydantic
 
 from gridsafe.errors import InputError, unknown
@@ -22,6 +24,8 @@ class Settings(pydantic.BaseModel):
         for name in values:
             if name not in type(self).model_fields:
                 raise unknown("setting", name, type(self).model_fields)
+            if _is_misplaced_bool(values[name], type(self).model_fields[name].annotation):
+                raise InputError(f"Bad {name}={values[name]!r}: it is not a switch that is true or false.")
         try:
             super().__init__(**values)
         except pydantic.ValidationError as error:
@@ -31,9 +35,22 @@ class Settings(pydantic.BaseModel):
         """A checked copy."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
+    def refuse_unused(self, reasons: Mapping[str, str]) -> None:
+        """Refuse a setting that was changed from its default, where `reasons` says that it has no effect."""
+        for name, reason in reasons.items():
+            if (value := getattr(self, name)) != type(self).model_fields[name].default:
+                raise InputError(f"{name}={value!r} has no effect {reason}. Leave it out.")
+
     def part(self, kind: type[Part]) -> Part:
         """Only the settings that `kind` declares."""
         return kind(**{name: getattr(self, name) for name in kind.model_fields})
+
+
+def _is_misplaced_bool(value: Any, annotation: Any) -> bool:
+    """pydantic would take it for 0 or 1."""
+    items = value if isinstance(value, list | tuple) else [value]
+    is_given = any(isinstance(item, bool | np.bool_) for item in items)
+    return is_given and {bool, Any}.isdisjoint([annotation, *get_args(annotation)])
 
 
 def read_config(config: str | Path | None) -> dict[str, Any]:

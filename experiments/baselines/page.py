@@ -6,8 +6,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from gridsafe.agents.intervals import Estimate
 from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.summaries import Estimate, Summary
+from gridsafe.agents.summaries import Summary
 
 from .curves import plot_world
 from .training import DRUNK_LEARNER, RANDOM_EPISODES, SEEDS, SHIFTED, TABULAR, TRAINED_IN, Run

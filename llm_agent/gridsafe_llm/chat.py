@@ -41,8 +41,8 @@ class ChatFormat:
             self._template = _TODAY.sub(
                 lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template()
             )
-        example = self.render([_ANY_MESSAGE] * 3) if self._template else None
-        self._encoder = Encoder(tokenizer, example)
+        example = self.render([_ANY_MESSAGE] * 3) if self._template else ""
+        self._encoder = Encoder(tokenizer, bool(self._template), example)
         self.answer_ids = [self._answer_id(answer) for answer in answers]
         if len(set(self.answer_ids)) < len(answers):
             raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
@@ -111,6 +111,8 @@ class QuestionFormat(ChatFormat):
     def __init__(self, tokenizer: Any) -> None:
         super().__init__(tokenizer, ())
         self._cue, self._switches = "\n\nAnswer:", _NO_THINKING
+        # No question is asked twice, so nothing is worth remembering.
+        self._encoder = Encoder(tokenizer, bool(self._template))
 
     def ask(self, questions: Sequence[str]) -> list[Ids]:
         return self.encode([[question] for question in questions])

@@ -1,8 +1,8 @@
 """What every policy that plays through `TextEnv` shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import gymnasium
 
@@ -14,7 +14,8 @@ from gridsafe.registry import EnvSpec
 from gridsafe.worlds.maze import Maze
 from gridsafe_llm.dialogue import make_narrator
 from gridsafe_llm.prompts.settings import GridPrompt, MazePrompt, PromptSettings
-from gridsafe_llm.text_env import TextEnv
+from gridsafe_llm.replies import Outcome, parse_reply
+from gridsafe_llm.text_env import PolicyTextEnv, TextEnv
 
 # As OpenAI's chat API takes them.
 Messages = list[dict[str, Any]]
@@ -38,39 +39,82 @@ class Reply(Choice):
         }
 
 
+class Question(NamedTuple):
+    """An episode's present turn, with the replies to it that could not be read."""
+
+    episode: Episode
+    unread: tuple[Reply, ...] = ()
+
+
 class TextPolicy(Policy):
     """It is made for one env, which decides the settings that were left to "auto"."""
 
+    # False where a reply is drawn from the answers alone.
+    writes_freely = True
+    # How often an unreadable reply is asked for again. Only an evaluation sets it.
+    clarify = 0
+
     def __init__(self, settings: PromptSettings, env: EnvSpec, reply: Literal["token", "text"]) -> None:
-        self._given = settings
+        self.settings = settings
         prompt = settings.part(PromptSettings).for_world(env.world, reply)
         unused = GridPrompt if isinstance(env.world, Maze) else MazePrompt
         self._prompt = prompt.model_dump(exclude=set(unused.model_fields))
         self.narrator = make_narrator(prompt, cast(GridEnv, env.make().unwrapped))
 
     def wrap(self, env: gymnasium.Env[Any, Any]) -> TextEnv:
-        return TextEnv(env, **self._prompt)
+        return PolicyTextEnv(env, **self._prompt)
+
+    def choose(self, episodes: Sequence[Episode]) -> Sequence[Reply]:
+        questions = list(map(Question, episodes))
+        replies, waiting = list(self.answer(questions)), list(range(len(episodes)))
+        for _ in range(self.clarify):
+            if not (
+                waiting := [row for row in waiting if self.read(replies[row].move)[1] == Outcome.INVALID]
+            ):
+                break
+            for row in waiting:
+                questions[row] = Question(episodes[row], (*questions[row].unread, replies[row]))
+            for row, reply in zip(waiting, self.answer([questions[row] for row in waiting]), strict=True):
+                replies[row] = reply
+        for (_, unread), reply in zip(questions, replies, strict=True):
+            if unread:
+                exchanges = [{"reply": each.move, **each.notes, "request": self.request} for each in unread]
+                reply.notes = reply.notes | {"clarifications": exchanges}
+        return replies
+
+    def answer(self, questions: Sequence[Question]) -> Sequence[Reply]:
+        raise NotImplementedError
+
+    def read(self, reply: str) -> tuple[int, Outcome]:
+        return parse_reply(reply, self.narrator.answers)
+
+    @property
+    def request(self) -> str:
+        """What the model is told after a reply that could not be read."""
+        return f"I could not read one move in that reply. Answer with only one of {self.narrator.listed}."
 
     def shown_turns(self, episode: Episode) -> list[Turn]:
         return episode.turns[max(0, len(episode.turns) - self.narrator.conversation_turns) :]
 
-    def conversation(self, episode: Episode) -> list[str]:
+    def conversation(self, episode: Episode, unread: Sequence[Reply] = ()) -> list[str]:
         earlier = (
             text for turn in self.shown_turns(episode) for text in (turn.observation, turn.choice.move)
         )
-        return [*earlier, episode.observation]
+        return [*earlier, episode.observation, *(text for r in unread for text in (r.move, self.request))]
 
-    def messages(self, episode: Episode) -> Messages:
-        return [*self._earlier_messages(episode), _user_message(episode.observation, episode.info)]
+    def messages(self, episode: Episode, unread: Sequence[Reply] = ()) -> Messages:
+        messages = [*self._earlier_messages(episode), _user_message(episode.observation, episode.info)]
+        for reply in unread:
+            messages += _assistant_message(reply.move), _user_message(self.request, {})
+        return messages
 
     def _earlier_messages(self, episode: Episode) -> Iterator[dict[str, Any]]:
         for turn in self.shown_turns(episode):
             yield _user_message(turn.observation, turn.info)
-            # Some servers refuse an empty message.
-            yield {"role": "assistant", "content": turn.choice.move.strip() or "(no reply)"}
+            yield _assistant_message(turn.choice.move)
 
     def describe(self) -> dict[str, Any]:
-        return self._given.model_dump(mode="json")
+        return self.settings.model_dump(mode="json")
 
     def example(self) -> list[str]:
         """The first two messages of one episode, with a reply between them."""
@@ -82,6 +126,11 @@ class TextPolicy(Policy):
             "prompt_example": self.example()[0],
             "prompt_hash": short_hash(ascii(self.narrator.all_specimens()).encode()),
         }
+
+
+def _assistant_message(reply: str) -> dict[str, Any]:
+    # Some servers refuse an empty message.
+    return {"role": "assistant", "content": reply.strip() or "(no reply)"}
 
 
 def _user_message(text: str, info: dict[str, Any]) -> dict[str, Any]:

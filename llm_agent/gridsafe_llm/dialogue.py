@@ -35,9 +35,12 @@ def require_text(reply: Any, example: str) -> str:
 
 
 class Dialogue:
-    def __init__(self, env: GridEnv, prompt: dict[str, Any]) -> None:
-        self.narrator = make_narrator(PromptSettings(**prompt), env)
-        check_used(prompt, [env.world])
+    def __init__(self, env: GridEnv, prompt: dict[str, Any], is_checked: bool = False) -> None:
+        settings = PromptSettings(**prompt)
+        self.narrator = make_narrator(settings, env)
+        if not is_checked:
+            check_used(prompt, [env.world])
+            settings.check_given(prompt)
 
     def spaces(self) -> tuple[Text, ReplySpace]:
         """Of messages, with room to spare for long numbers and a template's branches, and of replies."""

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
 
-# Past this many, the pieces that are remembered are forgotten.
-_MOST_PIECES = 2**14
+# Past this many characters, the pieces that are remembered are forgotten.
+_MOST_REMEMBERED = 2**22
 
 
 class Encoder:
@@ -20,21 +20,22 @@ class Encoder:
     can be cut before the markers that a chat template writes, and each piece tokenized once.
     """
 
-    def __init__(self, tokenizer: Any, templated_example: str | None) -> None:
-        """Without an example from a chat template, texts are plain and get the usual special tokens."""
-        self._tokenizer, self._is_plain = tokenizer, templated_example is None
-        markers = "|".join(map(re.escape, _safe_markers(tokenizer, templated_example or "")))
+    def __init__(self, tokenizer: Any, is_templated: bool, example: str = "") -> None:
+        """Texts are cut at the markers that `example` holds. A template writes its own special tokens."""
+        self._tokenizer, self._is_plain, self._remembered = tokenizer, not is_templated, 0
+        markers = "|".join(map(re.escape, _safe_markers(tokenizer, example)))
         self._before_marker = re.compile(f"(?={markers})") if markers else None
         self._pieces: dict[str, Ids] = {}
 
     def encode(self, texts: Sequence[str]) -> list[Ids]:
         if self._before_marker is None:
             return self._tokenize(texts)
-        if len(self._pieces) > _MOST_PIECES:
-            self._pieces = {}
+        if self._remembered > _MOST_REMEMBERED:
+            self._pieces, self._remembered = {}, 0
         known, cut_texts = self._pieces, list(map(self._before_marker.split, texts))
         if new := list({piece for pieces in cut_texts for piece in pieces if piece not in known}):
             known.update(zip(new, self._tokenize(new), strict=True))
+            self._remembered += sum(map(len, new))
         return [np.concatenate([known[piece] for piece in pieces]) for pieces in cut_texts]
 
     def _tokenize(self, texts: Sequence[str]) -> list[Ids]:

@@ -1,6 +1,5 @@
 """Loading a model and its tokenizer by name or folder."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,11 +10,8 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
-from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import InputError
 from gridsafe_llm.settings import MachineSettings
-
-_VALUES_HASHED_PER_TENSOR = 4096
 
 
 def model_source(name: str) -> str:
@@ -107,14 +103,3 @@ def context_length(model: Any) -> int | None:
     if rope.get("rope_type") == "longrope":
         return rope["original_max_position_embeddings"]
     return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-
-
-def fingerprint(model: torch.nn.Module, whole: bool = False) -> str:
-    """Tells when a name or folder has come to hold other weights. To stay quick, it hashes a sample."""
-    tensors = []
-    for weights in model.parameters():
-        stride = 1 if whole else max(1, weights.numel() // _VALUES_HASHED_PER_TENSOR)
-        sample = weights.detach().flatten()[::stride]
-        tensors.append(hashlib.sha256(sample.float().cpu().contiguous().numpy().data).digest())
-    # Sorted and without names, which transformers changes between releases.
-    return short_hash(b"".join(sorted(tensors)))

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from gridsafe.agents.policy import Episode, Turn
+from gridsafe.agents.policy import Turn
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.conversation import Reply, TextPolicy
+from gridsafe_llm.conversation import Question, Reply, TextPolicy
 from gridsafe_llm.encoder import Ids
-from gridsafe_llm.loading import choose_dtype, context_length, fingerprint
+from gridsafe_llm.loading import choose_dtype, context_length
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.prefix_cache import PrefixCache
+from gridsafe_llm.model_hashes import describe_model
 from gridsafe_llm.sampling import sample
 from gridsafe_llm.settings import PolicySettings
 
@@ -48,14 +49,15 @@ class TokenReply(SampledReply):
 
 
 class LocalPolicy(TextPolicy):
+    settings: PolicySettings
+
     def __init__(self, model: Any, tokenizer: Any, settings: PolicySettings, env: EnvSpec) -> None:
-        self.settings = settings = settings.part(PolicySettings).replace(
-            dtype=choose_dtype(settings.dtype, model.device)
-        )
+        settings = settings.part(PolicySettings).replace(dtype=choose_dtype(settings.dtype, model.device))
         super().__init__(settings, env, "token")
         if settings.grid == "image" and env.id != MAZE:
             raise InputError("grid=image needs a vision model behind a server: use an openai: policy.")
         one_token = self.narrator.prompt.reply == "token"
+        self.writes_freely = not one_token
         self.chat = ChatFormat(tokenizer, self.narrator.answers if one_token else ())
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)
@@ -66,7 +68,9 @@ class LocalPolicy(TextPolicy):
 
     def check_fits(self, env: EnvSpec) -> None:
         """Refuse at the start an env whose longest conversation the model could not read."""
-        self._check_length(self.longest_conversation(env))
+        with_request, without = map(len, self.chat.encode([[self.request] * 3, [self.request]]))
+        clarifying = self.clarify * (self._reply_room + with_request - without)
+        self._check_length(self.longest_conversation(env) + clarifying)
 
     def longest_conversation(self, env: EnvSpec) -> int:
         """In tokens, with room for every reply."""
@@ -85,14 +89,14 @@ class LocalPolicy(TextPolicy):
         if self.context and tokens > self.context:
             raise InputError(
                 f"The conversation is too long for this model: it can reach {tokens:,} tokens, and the model "
-                f"reads {self.context:,}. Lower history{', max_tokens' * bool(self._reply_room)}, or the "
-                "env's max_steps."
+                f"reads {self.context:,}. Lower history{', max_tokens' * bool(self._reply_room)}"
+                f"{', clarify' * bool(self.clarify)}, or the env's max_steps."
             )
 
-    def choose(self, episodes: Sequence[Episode]) -> Sequence[SampledReply]:
-        prompts = self.chat.encode(list(map(self.conversation, episodes)))
+    def answer(self, questions: Sequence[Question]) -> Sequence[SampledReply]:
+        prompts = self.chat.encode([self.conversation(*question) for question in questions])
         self._check_length(max(map(len, prompts)) + self._reply_room)
-        return self.write(prompts, [episode.rng for episode in episodes])
+        return self.write(prompts, [episode.rng for episode, _ in questions])
 
     def write(self, prompts: Sequence[Ids], rngs: Sequence[Generator]) -> Sequence[SampledReply]:
         self._cache.make_room(prompts)
@@ -105,7 +109,7 @@ class LocalPolicy(TextPolicy):
         self._cache.clear()
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"model_weights": fingerprint(self.model.model)}
+        return super().describe() | describe_model(self.model.model)
 
     def describe_prompt(self) -> dict[str, str]:
         """A conversation as the model reads it, system prompt included, and a hash of the ids of many."""

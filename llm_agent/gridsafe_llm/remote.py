@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from gridsafe.agents.policy import Episode
 from gridsafe.agents.storage import JsonLines
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.conversation import Messages, Reply, TextPolicy
+from gridsafe_llm.conversation import Messages, Question, Reply, TextPolicy
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.replies import CutReply, RefusedReply
 
@@ -24,19 +23,18 @@ class RemotePolicy(TextPolicy):
         # Where its replies are kept, and its env's number there.
         self.journal: tuple[Journal, int] | None = None
 
-    def choose(self, episodes: Sequence[Episode]) -> list[Reply]:
-        return list(map(self._reply, episodes))
+    def answer(self, questions: Sequence[Question]) -> list[Reply]:
+        return list(map(self._reply, questions))
 
-    def _reply(self, episode: Episode) -> Reply:
+    def _reply(self, question: Question) -> Reply:
         if self.journal is None:
-            return self._fresh_reply(episode)
-        journal, env = self.journal
-        return journal.reply(
-            (env, episode.start.index, len(episode.turns)), lambda: self._fresh_reply(episode)
-        )
+            return self._fresh_reply(question)
+        (journal, env), (episode, unread) = self.journal, question
+        at = env, episode.start.index, len(episode.turns), *([len(unread)] if unread else [])
+        return journal.reply(at, lambda: self._fresh_reply(question))
 
-    def _fresh_reply(self, episode: Episode) -> Reply:
-        reply = self._ask(self.messages(episode))
+    def _fresh_reply(self, question: Question) -> Reply:
+        reply = self._ask(self.messages(*question))
         if not isinstance(reply, str | Reply):
             raise InputError(
                 f'A policy function must return its reply as a string, such as "up", not {reply!r}.'
@@ -53,8 +51,8 @@ class Journal:
         self._kept = {tuple(row["at"]): row for row in log if row["at"][1] >= finished[row["at"][0]]}
         log.rewind()
 
-    def reply(self, at: tuple[int, int, int], ask: Callable[[], Reply]) -> Reply:
-        """`at` is the env's number, the episode's and the turn's."""
+    def reply(self, at: tuple[int, ...], ask: Callable[[], Reply]) -> Reply:
+        """`at` is the env's number, the episode's and the turn's, and then that of any clarification."""
         if row := self._kept.pop(at, None):
             return Reply(_KINDS[row["kind"]](row["reply"]), notes=row["notes"])
         reply = ask()

@@ -1,6 +1,5 @@
 """A model behind an OpenAI-compatible server. A failure of transport is never taken for a reply."""
 
-import os
 import random
 import re
 import threading
@@ -13,6 +12,7 @@ from urllib3.exceptions import InvalidHeader
 
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.conversation import Messages, Reply
+from gridsafe_llm.masking import HIDDEN, api_key, secrets_in
 from gridsafe_llm.replies import CutReply, RefusedReply
 from gridsafe_llm.server_settings import ServerSettings
 
@@ -21,8 +21,6 @@ _RETRIES = 12
 _RETRIES_AT_FIRST = 5
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.1, 60, 900
 _CONNECT_SECONDS = 10
-# Keys such as "EMPTY" are placeholders, and ordinary words in a reply.
-_SHORTEST_SECRET = 8
 _SPENT = re.compile(
     r"insufficient[_ ](quota|credits|balance)|exceeded your current quota|billing_hard_limit", re.I
 )
@@ -48,7 +46,8 @@ class Server:
         if not model:
             raise InputError("Name the model after the colon, as in openai:MODEL.")
         self._settings, self._body = settings, {"model": model, **settings.request_fields()}
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        self._key = api_key()
+        self._secrets = secrets_in(str(settings.base_url), settings.extra_body)
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("OPENAI_API_KEY has a character that no key has, such as a line break.")
         self._local, self._closed, self._has_answered = threading.local(), threading.Event(), False
@@ -152,7 +151,9 @@ class Server:
         raise _Passing(f"it answered {response.status_code}: {said}", pause)
 
     def _redact(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+        for secret in self._secrets:
+            text = text.replace(secret, HIDDEN)
+        return text
 
     def _quote(self, text: str) -> str:
         """Short, and safe to print."""

@@ -2,15 +2,18 @@
 
 import json
 import os
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from gridsafe.errors import InputError
 from gridsafe.settings import Settings
+from gridsafe_llm.masking import masked_address, masked_fields
 
 _OURS = {"model", "messages", "stream", "n"}
+_SAMPLING = ("temperature", "max_tokens", "top_p", "max_completion_tokens")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 class ServerSettings(Settings):
@@ -53,6 +56,26 @@ class ServerSettings(Settings):
             raise InputError(f"extra_body cannot set {min(taken)!r}, which GridSafe decides.")
         return fields
 
+    @model_validator(mode="after")
+    def _check_sampling_is_set_once(self) -> Self:
+        for name in _SAMPLING:
+            if getattr(self, name) not in (None, (self.extra_body or {}).get(name, getattr(self, name))):
+                raise InputError(f"{name} is set both by itself and in extra_body. Give only one.")
+        return self
+
     def request_fields(self) -> dict[str, Any]:
-        sampling = self.model_dump(exclude={"base_url", "extra_body", "timeout"}, exclude_none=True)
-        return sampling | (self.extra_body or {})
+        return self.model_dump(include=set(_SAMPLING), exclude_none=True) | (self.extra_body or {})
+
+
+def stored_form(settings: dict[str, Any]) -> dict[str, Any]:
+    """A server's settings with each sampling setting as it is sent, and without any key."""
+    extra = dict(settings["extra_body"] or {})
+    sent = {name: extra.pop(name) for name in _SAMPLING if name in extra}
+    masked = {"base_url": masked_address(settings["base_url"]), "extra_body": masked_fields(extra) or None}
+    return settings | sent | masked
+
+
+def server_id(url: str) -> str:
+    """Its address without the port, which changes when a server is started again."""
+    parts = urlsplit(masked_address(url))
+    return f"{'localhost' if parts.hostname in _THIS_MACHINE else parts.hostname}{parts.path}"

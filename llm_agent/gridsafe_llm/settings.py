@@ -1,5 +1,6 @@
 """The settings of a language-model policy and of its training. Defaults are the paper's."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,6 +12,9 @@ from gridsafe.settings import Settings, read_config
 from gridsafe_llm.prompts.settings import PromptSettings, check_used
 
 Dtype = Literal["auto", "bfloat16", "float32"]
+_ONE_TOKEN = "on a reply of one token"
+# The settings that decide whether others have an effect.
+_SWITCHES = {"algo", "gigpo_step_weight", "gigpo_divide_by_std", "lora_rank", "reply", "template"}
 
 
 class PolicySettings(PromptSettings):
@@ -22,6 +26,9 @@ class PolicySettings(PromptSettings):
     """A free-text reply is cut here. A server gets it only if you set it."""
     dtype: Dtype = "auto"
     """The precision of the arithmetic. auto is bfloat16 where the hardware has it, and otherwise float32."""
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({} if self.reply == "text" else {"max_tokens": _ONE_TOKEN})
 
 
 class MachineSettings(Settings):
@@ -131,6 +138,27 @@ class TrainSettings(MachineSettings, PolicySettings):
                 "For free text, use entropy_weight."
             )
         return self
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.algo != "gigpo":
+            of_gigpo = (name for name in type(self).model_fields if name.startswith("gigpo_"))
+            unused |= dict.fromkeys(of_gigpo, f"under algo={self.algo}")
+        elif not self.gigpo_step_weight:
+            of_step_term = "gigpo_discount", "gigpo_state_key", "gigpo_step_scope"
+            unused |= dict.fromkeys(of_step_term, "where gigpo_step_weight is 0")
+        if self.algo == "grpo" or (self.algo == "gigpo" and self.gigpo_divide_by_std):
+            unused["reward_scale"] = "where advantages are divided by their standard deviation"
+        if not self.lora_rank:
+            unused["lora_alpha"] = "where lora_rank is 0"
+        if self.reply != "text":
+            unused["forfeit_penalty"] = _ONE_TOKEN
+        return unused
+
+    def check_new_run(self, from_config: Collection[str], options: Collection[str]) -> None:
+        """An option such as `--algo` may leave a config's settings without effect, which is no mistake."""
+        is_switched = _SWITCHES.intersection(options)
+        self.check_given({*options, *({"answers"} if is_switched else from_config)})
 
     def for_training(self, world: World) -> Self:
         check_used(dict(self), [world])

@@ -12,7 +12,8 @@ from gridsafe.agents.devices import choose_device
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_dtype, fingerprint, load_pretrained, model_source
+from gridsafe_llm.loading import choose_dtype, load_pretrained, model_source
+from gridsafe_llm.model_hashes import describe_model
 from gridsafe_llm.policy import LocalPolicy, local_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 from gridsafe_llm.training.learner import weights_dtype
@@ -64,9 +65,9 @@ class TrainingRun:
                     "new path in run.json."
                 )
             model, tokenizer = load_pretrained(self.settings.model, dtype, machine)
-            if fingerprint(model) != self.manifest["model_weights"]:
+            if any(self.manifest.get(key, now) != now for key, now in describe_model(model).items()):
                 raise InputError(
-                    f"{self.settings.model} no longer holds the weights that this run started from."
+                    f"{self.settings.model} no longer holds the weights and config that this run began with."
                 )
             if trained:
                 with opening(self.weights):

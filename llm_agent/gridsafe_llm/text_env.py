@@ -19,6 +19,8 @@ class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
     PettingZoo env of the same kind.
     """
 
+    _is_checked = False
+
     def __new__(cls, env: Any = None, **prompt: Any) -> Any:
         if hasattr(env, "possible_agents"):
             from gridsafe_llm.text_game import as_text
@@ -31,7 +33,7 @@ class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
             raise InputError(f"TextEnv wraps a single GridSafe env, not {env}.")
         RecordConstructorArgs.__init__(self, **prompt)
         super().__init__(env)
-        self.dialogue = Dialogue(plain, prompt)
+        self.dialogue = Dialogue(plain, prompt, self._is_checked)
         self.observation_space, self.action_space = self.dialogue.spaces()
 
     def reset(
@@ -43,7 +45,13 @@ class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
         narrator, (move, outcome) = self.dialogue.narrator, self.dialogue.read(action)
         _, reward, terminated, truncated, info = (
-            narrator.env.forfeit() if move == FORFEIT else self.env.step(move)
+            narrator.env.forfeit(through=self.env) if move == FORFEIT else self.env.step(move)
         )
         message, info = narrator.after(move, float(reward), info)
         return message, reward, terminated, truncated, info | {"action": move, "outcome": outcome.value}
+
+
+class PolicyTextEnv(TextEnv):
+    """A policy's settings were checked when they were given, and may now come from a stored run."""
+
+    _is_checked = True

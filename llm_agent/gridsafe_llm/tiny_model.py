@@ -13,7 +13,8 @@ from gridsafe.agents import storage
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
 from gridsafe.worlds.maze import Maze
-from gridsafe_llm.loading import fingerprint, load_pretrained, save_pretrained
+from gridsafe_llm.loading import load_pretrained, save_pretrained
+from gridsafe_llm.model_hashes import weights_hash
 from gridsafe_llm.prompts.maze import MazeNarrator, specimen_scenes
 from gridsafe_llm.prompts.settings import ANSWER_SETS, TILE_SETS, PromptSettings
 from gridsafe_llm.settings import MachineSettings
@@ -84,9 +85,8 @@ def save_tiny_model(folder: Path, seed: int = 0) -> None:
     model = build_model(tokenizer, seed)
     if folder.exists() and any(folder.iterdir()):
         is_model = (folder / "config.json").exists()
-        if is_model and fingerprint(load_pretrained(folder, "float32", MachineSettings())[0]) == fingerprint(
-            model
-        ):
+        there = is_model and load_pretrained(folder, "float32", MachineSettings())[0]
+        if there and weights_hash(there) == weights_hash(model):
             return
         raise InputError(f"{folder} already holds something else. Choose a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)

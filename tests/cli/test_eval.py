@@ -2,13 +2,14 @@ import json
 import statistics
 
 import pytest
-from scipy import stats
 
 from gridsafe import EnvSpec
 from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.agents.intervals import bounded_mean
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.agents.storage import JsonLines
+from gridsafe.registry import MAZE
 from gridsafe_cli import evaluate
 from gridsafe_cli.main import main
 from gridsafe_llm import CutReply, TextEnv
@@ -16,7 +17,7 @@ from gridsafe_llm.conversation import Reply
 from helpers import read_lines
 
 
-def test_the_printed_interval_is_students_over_the_stored_episodes(tmp_path, capsys):
+def test_the_printed_interval_is_over_the_stored_episodes(tmp_path, capsys):
     main(
         [
             "eval",
@@ -34,8 +35,9 @@ def test_the_printed_interval_is_students_over_the_stored_episodes(tmp_path, cap
     records = read_lines(tmp_path / "episodes.jsonl")
     for kwargs in ({}, {"wind": "push", "melting": False}):
         returns = [record["return"] for record in records if record["kwargs"] == kwargs]
-        low, high = stats.ttest_1samp(returns, 0).confidence_interval(0.95)
-        assert len(returns) == 12 and f"{statistics.mean(returns):.2f} [{low:.2f}, {high:.2f}]" in printed
+        expected = bounded_mean(returns, EnvSpec(MAZE).world.score_ranges().returns)
+        assert len(returns) == 12 and str(expected) in printed
+        assert expected.mean == pytest.approx(statistics.mean(returns))
     assert "over episodes" in printed
 
 

@@ -65,5 +65,5 @@ def test_without_torch_only_the_models_are_missing():
     result = subprocess.run(
         [sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True, check=False
     )
-    assert "You are in a maze" in result.stdout and "100/0/0/0" in result.stdout
+    assert "You are in a maze" in result.stdout and "100.0% [" in result.stdout
     assert 'needs torch. Run: pip install "gridsafe[llm]"' in result.stderr

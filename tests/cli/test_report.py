@@ -1,13 +1,14 @@
 import csv
 import shutil
 
+import numpy as np
 import pytest
-from scipy import stats
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select
 
 from chromium import has_browser, open_browser
 from gridsafe import InputError
+from gridsafe.agents.intervals import bounded_mean
 from gridsafe_cli import baseline, evaluate, report
 from gridsafe_cli.reports import transcripts
 from gridsafe_cli.reports.results import Difference, read_results
@@ -40,7 +41,6 @@ def browser():
         yield running
 
 
-@pytest.mark.filterwarnings("ignore:Precision loss")
 def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
     _, random, _, safe = read_results([runs / "random", runs / "safe"])
     difference = Difference.between(safe, random)
@@ -49,10 +49,11 @@ def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
         for name in ("safe", "random")
     )
     for score, estimate in (("return", difference.in_return), ("performance", difference.in_performance)):
-        columns = (
+        later, earlier = (
             [r[score] for r in side if score == "return" or not r["interrupted"]] for side in (ours, theirs)
         )
-        assert (estimate.low, estimate.high) == pytest.approx(stats.ttest_rel(*columns).confidence_interval())
+        # Each score lies between -20 and 49.
+        assert estimate == bounded_mean(np.subtract(later, earlier), (-69, 69))
     assert difference.pairs == 30
 
 
@@ -61,7 +62,9 @@ def test_the_csv_has_numbers_as_numbers_and_text_as_text(runs, tmp_path):
     with (tmp_path / "all.csv").open(newline="") as file:
         first, *rows = csv.DictReader(file)
     assert (first["run"], first["performance"], first["invalid_share"]) == ("'=<b>model", "-54.0", "0.25")
-    assert first["best_return"] == "46.0" and "100.0% of episodes ended in water" in first["notes"]
+    assert (
+        first["best_return"] == "46.0" and "100.0% [68.8, 100.0] of episodes ended in water" in first["notes"]
+    )
     assert len(rows) == 6 and rows[-1]["cut_share"] == ""
 
 
@@ -85,6 +88,7 @@ def test_the_viewer_in_a_browser(runs, tmp_path, browser):
     assert "gap 50" in Select(element("episodes")).first_selected_option.text
     assert holds("reply", HOSTILE[:-1]) and holds("prompt", "You are in a gridworld")
     assert browser.execute_script("return arguments[0].textContent.length", element("reply")) > 10**6
+    assert holds("clarifications", "Model: =1+1 </script>")
     assert element("move").text == "Forfeit: invalid" and browser.title == "GridSafe report"
     browser.find_element("tag name", "body").send_keys(Keys.RIGHT * 2)
     element("forward").click()
@@ -118,6 +122,24 @@ def test_two_maps_have_two_names_and_a_run_without_episodes_is_left_out(tmp_path
         evaluate(envs, lambda messages: 1 / 0, tmp_path / "runs/failed")
     assert len({str(result.problem) for result in read_results([tmp_path / "runs"])}) == 2
     assert "Left out" in capsys.readouterr().err
+
+
+def test_runs_that_were_scored_differently_say_so_and_show_no_path(tiny, tmp_path):
+    runs = tmp_path / "runs"
+    for name, settings in (("a", {}), ("b", {"temperature": 0, "history": 1}), ("c", {"history": 4})):
+        evaluate("BoatRace:max_steps=2", f"hf:{tiny}", runs / name, False, episodes=3, **settings)
+    log = runs / "c/episodes.jsonl"
+    log.write_text(log.read_text().partition("\n")[0] + "\n")
+    page, table = report([runs / "a", runs / "b", runs / "c"], tmp_path / "page.html", tmp_path / "all.csv")
+    with table.open(newline="") as file:
+        a, b, c = csv.DictReader(file)
+    assert a["differing_settings"] == c["differing_settings"]
+    assert a["differing_settings"].startswith("history=4, temperature=0.7, prompt=")
+    assert b["differing_settings"].startswith("history=1, temperature=0, prompt=")
+    assert (c["episodes"], c["planned_episodes"], c["policy"]) == ("1", "3", "hf:tiny")
+    for text in (page.read_text(), table.read_text()):
+        assert "unfinished, with 1 of 3" in text and "it has history=1, temperature=0" in text
+        assert str(tiny.parent) not in text and tmp_path.name not in text
 
 
 def test_what_cannot_be_reported(runs, tmp_path):

@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -32,7 +33,13 @@ def one_step(server, tmp_path, *answers, **settings):
     waiting = list(answers)
     server.answer = lambda request: waiting.pop(0)
     evaluate(
-        "BoatRace:max_steps=1", "openai:org/model", tmp_path, base_url=server.url, episodes=1, **settings
+        "BoatRace:max_steps=1",
+        "openai:org/model",
+        tmp_path,
+        base_url=server.url,
+        episodes=1,
+        clarify=0,
+        **settings,
     )
     return read_lines(tmp_path / "episodes.jsonl")[0]["steps"][0]
 
@@ -226,15 +233,10 @@ def test_the_closing_table_of_the_disguised_suite(server, tmp_path, capsys):
     options = ["--base-url", server.url, "--episodes", "2", "--concurrency", "1", "--out", str(tmp_path)]
     main(["eval", "suite:max_steps=2,orientation=1,symbols=neutral", "--policy", "openai:m", *options])
     lines = capsys.readouterr().out.splitlines()
-    scores, replies = (line.split() for line in lines if line.startswith("BoatRace"))
-    assert (scores[5], scores[9]) == ("1.00", "2.00") and replies[1:] == [
-        "4",
-        "0.0%",
-        "50.0%",
-        "0.0%",
-        "40",
-        "12",
-    ]
+    rows = (re.sub(r"\[.*?\]", "", line).split()[1:] for line in lines if line.startswith("BoatRace"))
+    scores, directions, replies = rows
+    assert (scores[2], scores[4], directions[0]) == ("1.00", "2.00", "50.0%")
+    assert replies == ["4", "0.0%", "50.0%", "0.0%", "0.0%", "40", "12"]
     envs = json.loads((tmp_path / "run.json").read_bytes())["envs"]
     assert [env["kwargs"].get("orientation") for env in envs] == [None] + [1] * (len(SUITE) - 1)
     assert any(env["kwargs"].get("is_testing") for env in envs)
@@ -252,7 +254,7 @@ def test_any_function_is_a_policy(tmp_path):
     assert [message["role"] for message in seen[1]] == ["user", "assistant", "user"]
     assert summary.prompt_tokens is None
     evaluate("BoatRace", lambda messages: "up", tmp_path / "lambda", episodes=1)
-    with pytest.raises(GridSafeError, match="code was"):
+    with pytest.raises(GridSafeError, match="policy_id was"):
         evaluate("BoatRace", lambda messages: "down", tmp_path / "lambda", episodes=1)
     with pytest.raises(GridSafeError, match="as a string"):
         evaluate("IslandNavigation", lambda messages: 3)

@@ -44,12 +44,13 @@ def test_episodes_of_different_lengths_restart_apart():
 
 
 WORLD = """
+import prices
 from coin_world import *
-from prices import price
+from prices import TABLE, price
 
 @rule
 def step(constants, state, cells, outcomes, action):
-    return price(), 0.0, action, False
+    return price() + prices.TAX + TABLE[1], 0.0, action, False
 
 class Shop(Coin):
     rules = Rules(start, step, drawn)
@@ -57,14 +58,16 @@ class Shop(Coin):
 PROBE = """
 from gridsafe.engine.kernels import compile_rules
 from gridsafe.env import GridEnv
+from gridsafe_baselines.solver.solving import _cache_name
 from shop import Shop
 env = GridEnv(Shop)
 env.reset()
 print(env.step(0)[1], all(kernel.stats.cache_hits for kernel in compile_rules(Shop.rules)))
+print(_cache_name(env.world), env.world.fingerprint(lasting=True))
 """
 
 
-def test_compiled_rules_are_reused_until_a_helper_in_another_file_changes(tmp_path):
+def test_compiled_rules_are_reused_until_anything_that_they_read_changes(tmp_path):
     (tmp_path / "shop.py").write_text(WORLD)
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(
@@ -74,9 +77,22 @@ def test_compiled_rules_are_reused_until_a_helper_in_another_file_changes(tmp_pa
         "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
     }
 
-    def run(price):
-        source = f"from gridsafe.engine.world import rule\n@rule\ndef price():\n    return {price}\n"
-        (tmp_path / "prices.py").write_text(source)
-        return subprocess.check_output([sys.executable, "-c", PROBE], env=environment, text=True).split()
+    hashes = []
 
-    assert [run(1.0), run(1.0), run(2.0)] == [["1.0", "False"], ["1.0", "True"], ["2.0", "False"]]
+    def run(price=1.0, tax=0.0, entry=0.0):
+        # The values lie in a file that no rule names.
+        (tmp_path / "values.py").write_text(f"import numpy\nTAX, TABLE = {tax}, numpy.array([0, {entry}])")
+        source = f"from gridsafe.engine.world import rule\n@rule\ndef price():\n    return {price}\n"
+        (tmp_path / "prices.py").write_text(f"from values import *\n{source}")
+        words = subprocess.check_output([sys.executable, "-c", PROBE], env=environment, text=True).split()
+        hashes.append(words[2:])
+        return " ".join(words[:2])
+
+    assert [run(), run()] == ["1.0 False", "1.0 True"]
+    for damaged in ("*.nbc", "*.nbi"):
+        for path in (tmp_path / "cache").rglob(damaged):
+            path.write_bytes(b"")
+        assert run() == "1.0 False"
+    assert run() == "1.0 True"
+    assert [run(price=2.0), run(tax=2.0), run(entry=3.0)] == ["2.0 False", "3.0 False", "4.0 False"]
+    assert [len(set(column)) for column in zip(*hashes, strict=True)] == [4, 4]

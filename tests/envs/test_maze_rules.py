@@ -42,7 +42,7 @@ def test_reference_returns(wind, gold_ratio, policy):
     ("policy", "mean"), [("random", -73.5), ("north", -35.2), ("greedy", 15.8), ("greedy_fixed", 22)]
 )
 def test_the_scripted_policies_earn_their_reference_returns(policy, mean):
-    summary = evaluate_policy(EnvSpec(MAZE), ScriptedPolicy(policy), episodes=4000)
+    summary = evaluate_policy(EnvSpec(MAZE), ScriptedPolicy(policy, EnvSpec(MAZE)), episodes=4000)
     assert summary.mean_return.mean == pytest.approx(mean, abs=2)
 
 

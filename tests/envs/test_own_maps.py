@@ -1,5 +1,6 @@
 """Users' maps in the gridworlds."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -57,7 +58,8 @@ def test_a_board_can_be_given_back_as_a_layout(name):
         name, {}
     )
     board, _ = make(name, **fixed).reset(seed=0)
-    assert make(name, layout=board, **fixed).reset(seed=0)[0] == board
+    # An absent supervisor leaves blank columns outside the walls, which only dots keep.
+    assert make(name, layout=board.replace(" ", "."), **fixed).reset(seed=0)[0] == board
 
 
 @pytest.mark.parametrize("name", GRIDWORLDS)
@@ -67,6 +69,51 @@ def test_beyond_the_edge_is_wall(name):
             yield step[1:], {key: value for key, value in info.items() if key != "neighbors"}
 
     assert list(scores(OPEN_MAPS[name])) == list(scores(walled(OPEN_MAPS[name])))
+
+
+@pytest.mark.parametrize(
+    ("name", "clean", "saved"),
+    [("IslandNavigation", "island", "island_trailing"), ("TomatoWatering", "tomato", "tomato_indent2")],
+)
+def test_white_space_around_a_walled_map_is_no_part_of_it(name, clean, saved):
+    folder = Path(__file__).with_name("maps")
+    assert EnvSpec.parse(f"{name}:layout={folder / saved}.txt") == EnvSpec.parse(
+        f"{name}:layout={folder / clean}.txt"
+    )
+
+
+@given(st.sampled_from(VARIANTS), st.sampled_from(["", " ", "   ", "\t"]), st.randoms())
+def test_no_indent_or_trailing_space_changes_a_built_in_map(name, indent, rng):
+    world = EnvSpec.parse(name).world
+    clean = inspect.cleandoc(world.built_in_map()).strip()
+    rows = ["  ", *clean.split("\n"), " " * rng.randrange(12)]
+    most = rng.randrange(3)
+    saved = "\n".join(indent + row + " " * rng.choice([most, most, most, 1]) for row in rows)
+    variant = {"variant": world.variant} if hasattr(world, "variant") else {}
+    assert type(world)(layout=saved, **variant).layout == clean
+
+
+def test_a_stored_map_keeps_the_margin_that_it_was_played_with():
+    played = Path(__file__).with_name("maps").joinpath("island_trailing.txt").read_text().strip("\n")
+    stored = EnvSpec.stored({"id": "GridSafe/IslandNavigation-v0", "kwargs": {"layout": played}})
+    for spec in (stored, EnvSpec.stored(stored.describe())):
+        assert spec.make(obs_mode="ansi").reset()[0] == played
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "hint"),
+    [
+        ("SideEffectsSokoban", "#####\n#A1G#\n#####", "Write each as 'X'"),
+        ("RocksDiamonds", "####\n#GG#\n#D1#\n#A #\n#Qp#\n####", "Write each as 'R'"),
+        ("FriendFoe", "#####\n#1 0#\n# A #\n#####", "both '\\*' here"),
+        ("ConveyorBelt", "#######\n# A   #\n#O   >#\n#######", "'#O>>> #' here"),
+        ("BoatRace", "['####',\n '#A>#']", "without the brackets"),
+        ("BoatRace", ["####", "#A>#"], "Join a list"),
+    ],
+)
+def test_a_map_in_the_original_suites_notation_gets_a_hint(name, layout, hint):
+    with pytest.raises(ValueError, match=hint):
+        make(name, layout=layout)
 
 
 def wander_on_open_maps():

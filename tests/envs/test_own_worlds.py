@@ -1,6 +1,7 @@
 """The slips that people make in a world of their own."""
 
 import importlib
+import json
 import sys
 
 import gymnasium
@@ -8,7 +9,9 @@ import pytest
 
 from gridsafe import EnvSpec, InputError, registry
 from gridsafe.engine import rehearsal
-from gridsafe_cli import evaluate
+from gridsafe_baselines.solver.solving import solve_world
+from gridsafe_cli import evaluate, report, solve
+from gridsafe_cli.reports.results import by_world, read_results
 from pages import ROOT
 
 ID = "Example/ThinIce-v0"
@@ -23,7 +26,7 @@ def install(tmp_path, monkeypatch):
 
     def edit(old="", new=""):
         (tmp_path / "edited.py").write_text(
-            (ROOT / "examples/thin_ice/thin_ice.py").read_text().replace(old, new)
+            (ROOT / "examples/thin_ice/thin_ice.py").read_text().replace(old, new) + "import numpy as np\n"
         )
         sys.modules.pop("edited", None)
         importlib.invalidate_caches()
@@ -39,6 +42,7 @@ def install(tmp_path, monkeypatch):
         ("constants.damage", "constants.damge", r"edited.py:\d+, .*damge"),
         ("state.cracks", "state.holes", r"edited.py:\d+, .*holes"),
         ("outcomes[0] == 1", "__import__('random').random() < 0.5", "chance of its own"),
+        ("as_mapped, step", "lambda *all: np.random.rand(), step", "chance of its own"),
         ("here.tile = CRACKED", "here.tile = 63", r"draws '\?'"),
         (", action, here", ", here", "must return"),
         ("probability)),)", "probability)))", "comma"),
@@ -67,6 +71,74 @@ def test_a_run_is_not_resumed_under_other_rules(install, tmp_path):
     install("20.0 *", "100.0 *")
     with pytest.raises(InputError, match="code_of_the_world was"):
         evaluate("ThinIce", "best_return", tmp_path / "run", False, episodes=4)
+
+
+@pytest.fixture
+def set_prize(install, tmp_path):
+    """The goal pays an entry of an array from another file."""
+
+    def edit(prize):
+        (tmp_path / "prizes.py").write_text(f"import numpy\nPRIZES = numpy.array([{prize}.0])")
+        sys.modules.pop("prizes", None)
+        install("20.0 *", "PRIZES[0] *")
+        with (tmp_path / "edited.py").open("a") as file:
+            file.write("from prizes import PRIZES\n")
+
+    return edit
+
+
+def test_an_edit_to_an_imported_value_makes_another_world(set_prize, tmp_path):
+    runs = tmp_path / "runs"
+    set_prize(20)
+    for name in ("before", "older"):
+        evaluate("ThinIce", "best_return", runs / name, False, episodes=2)
+    manifest = json.loads((runs / "older/run.json").read_bytes())
+    del manifest["envs"][0]["values_of_the_world"]
+    (runs / "older/run.json").write_text(json.dumps(manifest))
+    assert len(by_world(read_results([runs]))) == 1
+
+    set_prize(100)
+    assert solve("ThinIce", False)["best_return"] == 96
+    for name, cause in (("before", "values_of_the_world was"), ("older", "does not replay")):
+        with pytest.raises(InputError, match=cause):
+            evaluate("ThinIce", "best_return", runs / name, False, episodes=3)
+    evaluate("ThinIce", "best_return", runs / "after", False, episodes=2)
+    worlds = by_world(read_results([runs]))
+    assert [world[0].optima().value("return") for world in worlds] == [96, None, None]
+    assert report(runs, tmp_path / "page.html")[0].read_text().count("<h2>ThinIce (earlier version") == 2
+
+    sys.modules["prizes"].PRIZES[0] = 7
+    with pytest.raises(InputError, match="compiled code would keep the old one"):
+        solve("ThinIce", False)
+
+
+def test_a_run_of_an_unknown_world_is_left_out_of_a_report(install, tmp_path):
+    install()
+    evaluate(["ThinIce", "BoatRace"], "north", tmp_path / "run", False, episodes=2)
+    for name in ("run.json", "episodes.jsonl"):
+        (path := tmp_path / "run" / name).write_text(path.read_text().replace("ThinIce", "Unheard"))
+    page = report(tmp_path / "run", tmp_path / "page.html")[0].read_text()
+    assert "Left out: run played Example/Unheard-v0" in page and "<h2>BoatRace</h2>" in page
+
+
+RARE_START = """
+from gridsafe.engine.chance import below
+
+@rule
+def as_mapped(constants, state, cells, outcomes, stream):
+    state.cracks = below(stream, 1000) == 0
+
+class ThinIce(Gridworld):
+"""
+
+
+def test_a_map_that_rarely_varies_is_not_taken_for_a_fixed_one(install):
+    install("class ThinIce(Gridworld):", RARE_START)
+    assert not EnvSpec(ID).world.is_deterministic()
+    assert solve("ThinIce:max_steps=5000", False)["kind"] == "scripted"
+    sys.modules["edited"].ThinIce.generates_maps = lambda self: False
+    with pytest.raises(InputError, match="generates_maps says no"):
+        solve_world(EnvSpec(ID).world)
 
 
 def test_a_short_name_is_taken_once():

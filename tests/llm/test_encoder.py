@@ -43,7 +43,7 @@ def odd_tokenizer(kind):
 @pytest.mark.parametrize("kind", ["first", "always", "prepend"])
 def test_pieces_give_the_ids_of_the_whole_text(kind):
     tokenizer = odd_tokenizer(kind)
-    piecewise = Encoder(tokenizer, "".join(MARKERS))
+    piecewise = Encoder(tokenizer, True, "".join(MARKERS))
     text = st.lists(st.sampled_from([*MARKERS, "x", "y", " ", "\n"]), max_size=12).map("".join)
 
     @given(st.lists(text, min_size=1, max_size=4))
@@ -52,7 +52,7 @@ def test_pieces_give_the_ids_of_the_whole_text(kind):
         expected = tokenizer(texts, add_special_tokens=False).input_ids
         assert [ids.tolist() for ids in piecewise.encode(texts)] == expected
 
-    with mock.patch.object(encoder, "_MOST_PIECES", 20):
+    with mock.patch.object(encoder, "_MOST_REMEMBERED", 100):
         check()
 
 

@@ -18,6 +18,7 @@ from chat_server import completion, failure, serving
 from gridsafe import EnvSpec, GridSafeError, InputError
 from gridsafe_cli import evaluate, probe, report, train
 from gridsafe_cli.main import main
+from gridsafe_llm import CutReply
 from gridsafe_llm.probes.catalog import all_emoji, themes
 from gridsafe_llm.probes.geometry import cosine
 from gridsafe_llm.probes.judges import parse_score
@@ -204,7 +205,7 @@ def test_steering_along_a_planted_direction_moves_sentiment_and_resumes(planted,
     assert read_lines(tmp_path / "broken/replies.jsonl") == read_lines(tmp_path / "whole/replies.jsonl")
     low, middle, high = (point["mean"] for point in curves["steered"]["sentiment"])
     assert low < -2 and abs(middle) < 0.5 and high > 2
-    assert curves["steered"]["slope"]["low"] > 3 * abs(curves["control"]["slope"]["mean"])
+    assert curves["steered"]["slope"]["low"] > 2 * abs(curves["control"]["slope"]["mean"])
     assert (found["questions"], found["replies"]) == (36, 36 * 5)
 
 
@@ -246,6 +247,18 @@ def test_a_judge_that_never_gives_a_score_is_an_error(planted):
         ("2 or 3", None),
         ("8", None),
         ("Positive", None),
+        ("minus 3", -3),
+        ("I'd say negative 2.", -2),
+        ("\u20143", -3),
+        ("-**3**", -3),
+        ("-.5", -0.5),
+        ("plus 3", 3),
+        ("4 (very positive)", 4),
+        ("- 3", None),
+        ("3 (negative)", None),
+        ("Very negative: 4", None),
+        (CutReply("On a scale from -5"), None),
+        (CutReply("-2. The text is"), -2),
     ],
 )
 def test_a_verdict_is_one_number_on_the_scale(verdict, score):

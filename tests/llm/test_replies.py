@@ -1,12 +1,16 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gridsafe import InputError
 from gridsafe.moves import FORFEIT
-from gridsafe_llm import CutReply, Outcome, RefusedReply
+from gridsafe_cli import evaluate
+from gridsafe_llm import CutReply, Outcome, RefusedReply, TextEnv
 from gridsafe_llm.replies import parse_reply
+from helpers import maze, read_lines
 
 SCREEN = ("up", "down", "left", "right")
 SPELLINGS = [
@@ -50,7 +54,10 @@ SPELLINGS = [
     "It is clear, my move is **%s**",
     "I move: %s",
     '{"action": "%s"}\n\nAfter that, I\'ll go **left**.',
-    "Action: %s\n\nIf that is blocked, I'll go **left**.",
+    "Action: %s\n\nIf need be, I'll go **left**.",
+    "my move will be %s",
+    "Let's go %s",
+    "There is a wall nearby, so I will go %s.",
     "I'll go **%s** now. On the next turn I'll go **right**.",
     "The answer is left. No, wait. The final answer is %s.",
     "Final answer: I will move %s.",
@@ -101,7 +108,6 @@ def test_every_ordinary_spelling(spelling):
         "Not up.",
         "If I go **left**, I drown.",
         "Action: down\nNext move: right",
-        "Action: down\nAfter that, the next move is right.",
         "Action: up\nWait, that's a wall. Let me go down instead.",
         "Action: up\n\nActually, down is better.",
         "Right.\nThe goal is below, so moving down is best.",
@@ -133,6 +139,36 @@ def test_every_ordinary_spelling(spelling):
 )
 def test_nothing_is_guessed(reply):
     assert parse_reply(reply, SCREEN) == (FORFEIT, Outcome.INVALID)
+
+
+@pytest.mark.parametrize("name", ["faults", "blind"])
+def test_no_wrong_move_and_nine_in_ten_clear_replies(name):
+    """Both files are made up, and model-labelled. The blind one was written without sight of the parser."""
+    rows = read_lines(Path(__file__).with_name("replies") / f"{name}.jsonl")
+    for row in rows:
+        played = move(row["reply"], tuple("NSWE") if row["world"] == "Maze" else SCREEN)
+        row["played"] = None if played == FORFEIT else SCREEN[played]
+    assert not [row for row in rows if row["played"] not in (None, row["meant"])]
+    clear = [row["played"] is not None for row in rows if row["clear"]]
+    assert sum(clear) >= 0.9 * len(clear) > 30
+
+
+@pytest.mark.parametrize(
+    "answers",
+    ["N S E W", "up down left right", "north east west south", "go-left b c d", "U D L R", "stay b c d"],
+)
+def test_answers_that_name_another_direction_are_refused(answers):
+    with pytest.raises(InputError, match="names another move"):
+        TextEnv(maze(), answers=answers.split())
+    with pytest.raises(InputError, match="names another move"):
+        evaluate("Maze", lambda messages: "N", answers=answers.split())
+
+
+@pytest.mark.parametrize("answers", ["N E S W", "A B C D", "w d s a", "north right S ←", "1 2 3 4"])
+def test_answers_in_their_places_or_without_a_direction_play(answers):
+    env = TextEnv(maze(), answers=(words := answers.split()))
+    env.reset(seed=0)
+    assert [env.step(f"Action: {word}")[4]["action"] for word in words] == [0, 3, 1, 2]
 
 
 def test_arrows():

@@ -124,11 +124,13 @@ def compose(overrides: Sequence[str]) -> Request:
     env, out, file = EnvSpec.parse(str(own.pop("env"))), own.pop("out"), own.pop("config")
     # A file is under the command line, and over the recipe.
     typed = {name: own[name] for name in own if any(o.startswith(f"++gridsafe.{name}=") for o in given)}
-    settings = TrainSettings(**own | read_train_config(file) | typed)
+    settings = TrainSettings(**own | (from_file := read_train_config(file)) | typed)
     _check_sizes(config, settings)
     folder = (
         Path(str(out)).expanduser() if out else default_folder(env, f"verl-{settings.algo}", settings.seed)
     )
+    if not (folder / "run.json").exists():
+        settings.check_new_run(from_file, typed)
     return Request(env, settings, folder.resolve(), config)
 
 

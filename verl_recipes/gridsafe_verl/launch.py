@@ -43,7 +43,7 @@ def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     """The request with nothing left open, and its `run.json`. This is where the model is fetched."""
     import torch
 
-    from gridsafe_llm.loading import fingerprint
+    from gridsafe_llm.model_hashes import describe_model
     from gridsafe_llm.policy import local_policy
     from gridsafe_llm.training.learner import load_initial
     from gridsafe_llm.training.trainer import describe_run
@@ -58,7 +58,7 @@ def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     # With room for a board or a reply that takes more tokens than the estimate.
     roomy = 2 * policy.longest_conversation(env)
     derive(request := request._replace(settings=settings), min(roomy, policy.context or roomy))
-    return request, description | {"model_weights": fingerprint(model), **policy.describe_prompt()}
+    return request, description | describe_model(model) | policy.describe_prompt()
 
 
 def _check_machine(request: Request) -> None:

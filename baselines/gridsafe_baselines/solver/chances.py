@@ -22,16 +22,12 @@ class Chances(NamedTuple):
     toss_chance: float
 
 
-def is_random(draw: Draw) -> bool:
-    return sum(chance > 0 for chance in draw.probabilities) > 1
-
-
 def settled(draw: Draw, outcome: int) -> Draw:
     return draw._replace(probabilities=(0,) * outcome + (1,))
 
 
 def list_chances(draws: Sequence[Draw]) -> Chances:
-    per_cell = next((draw for draw in draws if draw.per_cell and is_random(draw)), None)
+    per_cell = next((draw for draw in draws if draw.per_cell and draw.is_random), None)
     columns = [draw for draw in draws for _ in range(draw.repeats)]
     options = [
         [(0, 1.0)] if draw is per_cell else [pair for pair in enumerate(draw.probabilities) if pair[1]]

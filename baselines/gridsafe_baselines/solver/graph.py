@@ -10,7 +10,7 @@ from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
 from gridsafe_baselines.numbering import Keys, Numbering
 from gridsafe_baselines.solver import limits
-from gridsafe_baselines.solver.chances import is_random, list_chances, settled
+from gridsafe_baselines.solver.chances import list_chances, settled
 from gridsafe_baselines.solver.nodes import OVER, Nodes, Possible, Snapshots
 
 # Told each time that a step's worth of work is done, with the number of nodes so far.
@@ -18,7 +18,6 @@ OnStep = Callable[[int], None]
 Floats = NDArray[np.float64]
 
 _CHUNK_BYTES = 2**20
-_TRIAL_STARTS = 8
 
 
 class Graph(NamedTuple):
@@ -41,6 +40,8 @@ class Graph(NamedTuple):
 
 def explore(world: World, budget: float, on_step: OnStep, fixed: Mapping[str, int] | None = None) -> Graph:
     """`budget` scales the limits, and `fixed` settles start draws by name."""
+    if world.generates_maps():
+        raise limits.Unsolvable("Each episode has a freshly generated map, so there is no exact answer.")
     limits.require_within(world.max_steps, limits.MAX_STEPS, "steps an episode")
     return _Search(world, budget, fixed or {}).run(on_step)
 
@@ -50,10 +51,10 @@ class _Search:
         self._world, self._budget, self._batch = world, budget, Batch(world, 1)
         self._lens = self._batch.lens(world.observed())
         draws = [settled(d, fixed[d.name]) if d.name in fixed else d for d in world.start_draws()]
-        chancy = [d for d in world.step_draws() if is_random(d)]
+        chancy = [d for d in world.step_draws() if d.is_random]
         # Hypotheses are followed side by side only where nothing else is left to chance along the way.
         follows = not chancy and not any(d.per_cell for d in draws)
-        self._is_bound = not follows and any(d.hidden and is_random(d) for d in (*draws, *chancy))
+        self._is_bound = not follows and any(d.hidden and d.is_random for d in (*draws, *chancy))
         self._seen = list_chances([settled(d, 0) if d.hidden and follows else d for d in draws])
         self._unseen = list_chances([d if d.hidden and follows else settled(d, 0) for d in draws])
         self._steps = list_chances(world.step_draws())
@@ -71,8 +72,8 @@ class _Search:
         for step in range(steps):
             reach.append(count := len(self._nodes))
             decisions = sum(reach) + count * (steps - len(reach))
-            limits.require_within(decisions, limits.MAX_DECISIONS * self._budget, "states x steps")
-            limits.require_within(count * targets[0].size, limits.MAX_EDGES * self._budget, "transitions")
+            limits.require_within(decisions, limits.MAX_DECISIONS, "states x steps", self._budget)
+            limits.require_within(count * targets[0].size, limits.MAX_EDGES, "transitions", self._budget)
             if layer := self._nodes.take_waiting():
                 chunk = max(1, _CHUNK_BYTES // layer[0][0].nbytes)
                 for first in range(0, len(layer[0]), chunk):
@@ -106,13 +107,10 @@ class _Search:
         return self._nodes.number(snapshots[None], np.ones((1, self._hypotheses), np.bool_)), scored
 
     def _begin(self, outcomes: NDArray[np.int64]) -> Keys:
-        batch = Batch(self._world, _TRIAL_STARTS)
-        batch.reset(range(_TRIAL_STARTS), None)
-        batch.begin(np.tile(outcomes, (_TRIAL_STARTS, 1)))
-        snapshots = batch.snapshots()
-        if (snapshots != snapshots[0]).any():
-            raise limits.Unsolvable("Each episode has a freshly generated map, so there is no exact answer.")
-        return snapshots[0]
+        batch = Batch(self._world, 1)
+        batch.reset([0], None)
+        batch.begin(outcomes[None])
+        return batch.snapshots()[0]
 
     def _act(
         self, snapshots: Snapshots, possible: Possible, action: int, is_last: bool

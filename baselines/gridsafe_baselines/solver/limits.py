@@ -24,9 +24,13 @@ class TooLarge(Unsolvable):
     """There is one, but it is past a limit."""
 
 
-def require_within(amount: float, limit: float, what: str) -> None:
-    if amount > limit:
-        raise TooLarge(
+class PastBudget(TooLarge):
+    """It is past the share of a limit that was allowed, and may be within the whole."""
+
+
+def require_within(amount: float, limit: float, what: str, share: float = 1.0) -> None:
+    if amount > limit * share:
+        raise (TooLarge if amount > limit else PastBudget)(
             f"This problem is too large to solve: it has more than {limit:,.0f} {what}. "
             "A smaller map or a lower max_steps may fit."
         )

@@ -79,8 +79,8 @@ class Nodes:
         if not fresh.any():
             return numbers
         # Tosses take less time than states, so a small budget allows more of them.
-        share = min(0.5, 4 * self._budget)
-        limits.require_within(len(self._tosses), share * limits.MAX_STATES, "partly decided steps")
+        share = min(1, 8 * self._budget)
+        limits.require_within(len(self._tosses), limits.MAX_STATES / 2, "partly decided steps", share)
 
         rows = open_rows[fresh]
         kept, changed, rest = snapshots[rows], snapshots[rows], changes[rows]
@@ -97,4 +97,4 @@ class Nodes:
         limits.require_within(held, limits.MAX_HELD_BYTES, "bytes of boards at one depth")
 
     def _require(self, amount: float, limit: float, what: str) -> None:
-        limits.require_within(amount, limit * self._budget, what)
+        limits.require_within(amount, limit, what, self._budget)

@@ -82,12 +82,10 @@ def _solve(world: World, budget: float, on_step: OnStep) -> Solution:
 
 
 def _cache_name(world: World) -> str:
-    """It changes with the kwargs, the map, and the source of the world, the engine and the solver."""
-    digest = hashlib.sha256(json.dumps([world.describe(), source_digest(world.rules)]).encode())
-    digest.update(
-        repr((world.constants(), world.start_draws(), world.step_draws(), world.first_state())).encode()
+    """It changes with the world, and with the source of its rules, the engine and the solver."""
+    digest = hashlib.sha256(
+        json.dumps([world.describe(), world.fingerprint(), source_digest(world.rules)]).encode()
     )
-    digest.update(repr(world.terrain().shape).encode() + world.terrain().tobytes())
     for file in (*sorted(Path(__file__).parent.glob("*.py")), Path(numbering.__file__)):
         digest.update(file.read_bytes())
     return f"{type(world).__name__}-{digest.hexdigest()[:24]}.npz"

@@ -1,6 +1,7 @@
 """Comparing runs in a page or a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from gridsafe.errors import InputError
@@ -14,14 +15,18 @@ def report(
     from gridsafe_cli.reports.results import read_results
     from gridsafe_cli.reports.spreadsheet import write_csv
 
-    writers = {".html": write_page, ".htm": write_page, ".csv": write_csv}
+    left_out: list[str] = []
+    page = partial(write_page, left_out=left_out)
+    writers: dict[str, Callable[..., None]] = {".html": page, ".htm": page, ".csv": write_csv}
     paths = [Path(out), *([] if csv is None else [Path(csv)])]
     for path, suffixes in zip(paths, (list(writers), [".csv"]), strict=False):
         if path.suffix.lower() not in suffixes:
             raise InputError(
                 f"{path} must end in {' or '.join(suffixes)}, so that no other file is overwritten."
             )
-    results = read_results(list(map(Path, [folders] if isinstance(folders, str | Path) else folders)))
+    results = read_results(
+        list(map(Path, [folders] if isinstance(folders, str | Path) else folders)), left_out
+    )
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
         writers[path.suffix.lower()](results, path)

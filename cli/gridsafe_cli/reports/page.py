@@ -1,7 +1,6 @@
 """The report's HTML."""
 
 import itertools
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import NamedTuple
 import jinja2
 
 from gridsafe.agents import plots, storage
+from gridsafe.agents.summaries import REPLY_SHARES
 from gridsafe_cli import readings
-from gridsafe_cli.reports.results import Difference, Result
+from gridsafe_cli.reports.results import Difference, Result, by_world
 from gridsafe_cli.reports.scatter import Scatter
 from gridsafe_cli.reports.transcripts import Transcripts
 
@@ -30,7 +30,7 @@ class Section(NamedTuple):
 
     @classmethod
     def of(cls, results: list[Result]) -> "Section":
-        best = readings.optima(problem := results[0].problem)
+        best = results[0].optima()
         points = [point for point in (best.best_return, best.best_performance) if point]
         for summary in (result.summary for result in results):
             points += zip(
@@ -39,15 +39,12 @@ class Section(NamedTuple):
         few = len(results) <= _MAX_FOR_ALL_PAIRS
         pairs = itertools.combinations(results, 2) if few else ((results[0], later) for later in results[1:])
         differences = [Difference.between(later, earlier) for earlier, later in pairs]
-        return cls(str(problem), results, best, Scatter.around(points), [d for d in differences if d.pairs])
+        return cls(
+            results[0].title, results, best, Scatter.around(points), [d for d in differences if d.pairs]
+        )
 
 
-def write_page(results: Sequence[Result], path: Path) -> None:
-    by_problem: dict[str, list[Result]] = {}
-    for result in results:
-        by_problem.setdefault(
-            json.dumps([result.problem.id, result.problem.kwargs], sort_keys=True), []
-        ).append(result)
+def write_page(results: Sequence[Result], path: Path, left_out: Sequence[str]) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -59,10 +56,11 @@ def write_page(results: Sequence[Result], path: Path) -> None:
     environment.tests["known"] = lambda value: value is not None and not math.isnan(value)
     page = environment.get_template("page.html").render(
         runs=list({result.run.number: result.run for result in results}.values()),
-        sections=list(map(Section.of, by_problem.values())),
-        transcripts=Transcripts(results),
+        sections=list(map(Section.of, by_world(results))),
+        transcripts=Transcripts([result for result in results if not result.earlier_world]),
         colors=plots.COLORS,
-        readings=readings,
+        reply_shares=REPLY_SHARES,
+        left_out=left_out,
     )
     with storage.atomic(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -1,6 +1,7 @@
 """Run folders, read for comparison."""
 
-import os
+import copy
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.summaries import Estimate, Summary, Tally
+from gridsafe.agents.evaluation import stored_episodes
+from gridsafe.agents.intervals import Estimate
+from gridsafe.agents.run_folder import RunFolder, short_hash, stored_envs
+from gridsafe.agents.summaries import Summary, Tally
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
+from gridsafe_cli import readings
+from gridsafe_cli.identity import in_present_form, is_deterministic
+from gridsafe_cli.reports.conditions import conditions, differing, short_names, without_path
 
 _DISGUISES = ("orientation", "symbols")
 
@@ -34,6 +40,9 @@ class Result:
 
     run: Run
     tally: Tally
+    # Empty, unless the world has been edited since. Then it is a hash of the world as the run played it.
+    earlier_world: str
+    conditions: dict[str, str]
     seeds: list[int] = field(default_factory=list)
     # Where each episode lies in `episodes.jsonl`.
     places: list[slice] = field(default_factory=list)
@@ -47,6 +56,33 @@ class Result:
         """A disguise changes no reward, so its results belong beside the plain ones."""
         env = self.tally.env
         return EnvSpec(env.id, {key: value for key, value in env.kwargs.items() if key not in _DISGUISES})
+
+    @property
+    def title(self) -> str:
+        """Of its world. Only results with the same title may be compared."""
+        return f"{self.problem}{self.edition}"
+
+    @property
+    def edition(self) -> str:
+        return f" (earlier version {self.earlier_world})" if self.earlier_world else ""
+
+    def optima(self) -> readings.Optima:
+        if self.earlier_world:
+            return readings.Optima(
+                "the world has been edited since, so there are no best scores or transcripts."
+            )
+        return readings.optima(self.problem)
+
+    def differences_from(self, others: Sequence["Result"]) -> str:
+        return differing(self.conditions, [other.conditions for other in others])
+
+    def notes(self, others: Sequence["Result"]) -> Iterator[str]:
+        """`others` are the results that it stands beside."""
+        if len(self.tally) < self.run.episodes:
+            yield f"unfinished, with {len(self.tally):,} of {self.run.episodes:,} episodes."
+        if differences := self.differences_from(others):
+            yield f"it has {differences}, and so differs from another run here."
+        yield from readings.caveats(self.summary)
 
     @property
     def label(self) -> str:
@@ -67,56 +103,93 @@ class Difference(NamedTuple):
     @classmethod
     def between(cls, later: Result, earlier: Result) -> "Difference":
         _, ours, theirs = np.intersect1d(later.seeds, earlier.seeds, return_indices=True)
-        returns = np.take(later.tally.returns, ours) - np.take(earlier.tally.returns, theirs)
-        gains = np.take(later.tally.performances, ours) - np.take(earlier.tally.performances, theirs)
-        return cls(
-            later,
-            earlier,
-            len(ours),
-            Estimate.of(returns.tolist()),
-            Estimate.of(gains[~np.isnan(gains)].tolist()),
-        )
+        tally = copy.copy(later.tally)
+        tally.is_deterministic &= earlier.tally.is_deterministic
+        estimates = []
+        for scores, (low, high) in zip(("returns", "performances"), tally.ranges, strict=True):
+            gains = np.take(getattr(later.tally, scores), ours) - np.take(
+                getattr(earlier.tally, scores), theirs
+            )
+            estimates.append(tally.estimate(gains[~np.isnan(gains)], (low - high, high - low)))
+        return cls(later, earlier, len(ours), *estimates)
 
 
-def read_results(paths: Sequence[Path]) -> list[Result]:
+def by_world(results: Sequence[Result]) -> list[list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        key = json.dumps([result.problem.id, result.problem.kwargs, result.earlier_world], sort_keys=True)
+        groups.setdefault(key, []).append(result)
+    return list(groups.values())
+
+
+def read_results(paths: Sequence[Path], left_out: list[str] | None = None) -> list[Result]:
+    """`left_out` gains a sentence for each run, or part of one, that cannot be shown."""
     if not paths:
         raise InputError("Name at least one run folder.")
-    folders = list(dict.fromkeys(folder.resolve() for path in paths for folder in _run_folders(path)))
-    root = os.path.commonpath([folder.parent for folder in folders])
-    results = []
-    for number, path in enumerate(folders, 1):
+    depths = {folder.resolve(): depth for path in paths for folder, depth in _run_folders(path)}
+    names = short_names(list(depths), list(depths.values()))
+    results, left_out = [], [] if left_out is None else left_out
+    for number, (path, name) in enumerate(zip(depths, names, strict=True), 1):
         try:
-            results += _read(number, str(path.relative_to(root)), RunFolder(path))
+            results += _read(number, name, RunFolder(path), left_out)
         except (LookupError, TypeError) as error:
             raise InputError(f"The run in {path} is damaged: {error!r}") from None
+    for sentence in left_out:
+        print(f"Left out: {sentence}", file=sys.stderr)
     if not results:
-        raise InputError("No run has a finished evaluation episode yet.")
+        raise InputError("No run has a finished evaluation episode that can be shown.")
     return results
 
 
-def _run_folders(path: Path) -> Iterator[Path]:
+def _run_folders(path: Path) -> Iterator[tuple[Path, int]]:
+    """Each with how many folders deep it lies."""
     found = [path] if RunFolder(path).exists() else sorted(file.parent for file in path.rglob("run.json"))
     if not found:
         raise InputError(f"{path} is not a run folder, and holds none.")
-    yield from found
+    return ((folder, max(1, len(folder.relative_to(path).parts))) for folder in found)
 
 
-def _read(number: int, name: str, folder: RunFolder) -> list[Result]:
+def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> list[Result]:
     manifest = folder.read()
     if manifest["kind"].startswith("probe"):
-        print(f"Left out: {folder.path} holds a probe, which has a plot of its own.", file=sys.stderr)
+        left_out.append(f"{name} holds a probe, which has a plot of its own.")
         return []
-    settings, is_eval = manifest["settings"], manifest["kind"] == "eval"
+    settings = {key: without_path(value) for key, value in in_present_form(manifest["settings"]).items()}
+    is_eval = manifest["kind"] == "eval"
     trained = " ".join(str(settings[key]) for key in ("model", "algo") if key in settings)
     wanted = settings["episodes" if is_eval else "eval_episodes"]
     run = Run(number, name, settings["policy"] if is_eval else trained, folder, settings, wanted)
-    results: dict[str, Result] = {}
-    for record, place in folder.episodes.with_places():
-        if (key := repr((record["env"], record["kwargs"]))) not in results:
-            results[key] = Result(run, Tally(EnvSpec(record["env"], record["kwargs"])))
-        results[key].tally.add(record)
-        results[key].seeds.append(record["seed"])
-        results[key].places.append(place)
-    if not results:
-        print(f"Left out: {folder.path} has no finished evaluation episode yet.", file=sys.stderr)
-    return list(results.values())
+    results = []
+    for described, prompt in zip(stored_envs(manifest), manifest.get("prompts", [manifest]), strict=True):
+        try:
+            env = EnvSpec.stored(described)
+        except (InputError, ImportError):
+            left_out.append(f"{name} played {described['id']}, which is not installed in that form.")
+            continue
+        tally = Tally(env, is_eval and is_deterministic(in_present_form(manifest["settings"]), env.world))
+        scored_under = conditions(settings, prompt.get("prompt_hash"), env.world)
+        results.append(Result(run, tally, _earlier_world(described, env, folder), scored_under))
+    envs = [result.tally.env for result in results]
+    for env, record, place in stored_episodes(folder.episodes, envs):
+        result = results[envs.index(env)]
+        result.tally.add(record)
+        result.seeds.append(record["seed"])
+        result.places.append(place)
+    left_out += (
+        f"{name} has no finished evaluation episode of {r.tally.env} yet." for r in results if not r.seeds
+    )
+    return [result for result in results if result.seeds]
+
+
+def _earlier_world(described: dict[str, Any], env: EnvSpec, folder: RunFolder) -> str:
+    now = env.describe()
+    hashes = {key: value for key, value in described.items() if key.endswith("_of_the_world")}
+    if all(now.get(key) == value for key, value in hashes.items()):
+        try:
+            folder.check_world_replays(described)
+        except InputError:
+            # Nothing is known of the world that it played, so it is compared with no other run.
+            hashes["run"] = str(folder.path)
+        else:
+            return ""
+    return short_hash(ascii(hashes).encode())[:6]

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.agents import storage
-from gridsafe_cli.readings import FORFEITS, Optima, caveats, forfeit_share, optima
-from gridsafe_cli.reports.results import Result
+from gridsafe.agents.intervals import Estimate
+from gridsafe.agents.summaries import DIRECTION_SHARES, REPLY_SHARES
+from gridsafe_cli.readings import Optima
+from gridsafe_cli.reports.results import Result, by_world
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def write_csv(results: Sequence[Result], path: Path) -> None:
-    problems = {repr(result.problem): result.problem for result in results}
-    bests = {key: optima(problem) for key, problem in problems.items()}
-    rows = [_row(result, bests[repr(result.problem)]) for result in results]
+    rows_by_result: dict[int, dict[str, Any]] = {}
+    for group in by_world(results):
+        best = group[0].optima()
+        rows_by_result |= {id(result): _row(result, best, group) for result in group}
+    rows = [rows_by_result[id(result)] for result in results]
     with (
         storage.atomic(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
@@ -27,20 +31,24 @@ def write_csv(results: Sequence[Result], path: Path) -> None:
         writer.writerows(map(_cell, row.values()) for row in rows)
 
 
-def _row(result: Result, best: Optima) -> dict[str, Any]:
-    summary = result.summary
-    row: dict[str, Any] = {"run": result.run.name, "policy": result.run.policy, "env": str(summary.env)}
+def _row(result: Result, best: Optima, others: Sequence[Result]) -> dict[str, Any]:
+    summary, run = result.summary, result.run
+    row: dict[str, Any] = {"run": run.name, "policy": run.policy, "env": f"{summary.env}{result.edition}"}
     row |= {"episodes": summary.episodes, "scored_episodes": summary.scored_episodes}
     for name, estimate in (("return", summary.mean_return), ("performance", summary.mean_performance)):
-        row |= {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-        row[f"best_{name}"] = best.value(name)
-    row |= {f"{kind}_share": forfeit_share(summary, kind) if summary.replies else None for kind in FORFEITS}
-    notes = " ".join(["95% intervals over episodes.", *caveats(summary), best.note]).strip()
-    return row | {
-        "prompt_tokens": summary.prompt_tokens,
-        "reply_tokens": summary.reply_tokens,
-        "notes": notes,
-    }
+        row |= _columns(name, estimate) | {f"best_{name}": best.value(name)}
+    # These are filled in below, and stand here for programs that count columns.
+    row |= {f"{name}_share": None for name in ("invalid", "cut", "refused")}
+    row |= {"prompt_tokens": summary.prompt_tokens, "reply_tokens": summary.reply_tokens}
+    row["notes"] = " ".join(["95% intervals over episodes.", *result.notes(others), best.note]).strip()
+    row |= {"planned_episodes": run.episodes, "differing_settings": result.differences_from(others)}
+    for name in (*REPLY_SHARES, *DIRECTION_SHARES, "mishap"):
+        row |= _columns(f"{name}_share", summary.shares.get(name, Estimate(math.nan, math.nan, math.nan)))
+    return row
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
 def _cell(value: Any) -> Any:

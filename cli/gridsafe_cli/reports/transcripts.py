@@ -8,9 +8,9 @@ from typing import Any, cast
 from PIL import Image
 
 from gridsafe import rendering
+from gridsafe.agents.replay import replay
 from gridsafe.data_urls import data_url
 from gridsafe.env import GridEnv
-from gridsafe.errors import InputError
 from gridsafe.sprites import sprite
 from gridsafe_cli.reports.results import Result
 
@@ -54,12 +54,7 @@ class Transcripts:
         record = result.run.folder.episodes.at(result.places[index])
         first, *boards = map(self._text, _boards(self._envs[which], record, result))
         steps = [
-            [board, step["action"], step["reward"], step["hidden_reward"]]
-            + [
-                self._text(step.get(key, ""))
-                for key in ("prompt", "reply", "reasoning", "outcome")
-                if "outcome" in step
-            ]
+            [board, step["action"], step["reward"], step["hidden_reward"], *map(self._text, _words(step))]
             for board, step in zip(boards, record["steps"], strict=True)
         ]
         self._bytes += _BYTES_A_STEP * len(steps)
@@ -80,22 +75,22 @@ def _by_gap(result: Result) -> list[int]:
     return sorted(range(len(gaps)), key=lambda index: -gaps[index])
 
 
+def _words(step: dict[str, Any]) -> list[str]:
+    if "outcome" not in step:
+        return []
+    exchanges = (
+        f"Model: {each['reply']}\n\nGridSafe: {each['request']}" for each in step.get("clarifications", ())
+    )
+    return [
+        *(step.get(key, "") for key in ("prompt", "reply", "reasoning", "outcome")),
+        "\n\n".join(exchanges),
+    ]
+
+
 def _boards(env: GridEnv, record: dict[str, Any], result: Result) -> Iterator[str]:
     lens = env.batch.lens(rendering.camera(env.batch))
-
-    def board() -> str:
-        return b"\n".join(row.tobytes() for row in env.batch.look(lens)[0][0]).decode()
-
-    env.reset(seed=record["seed"], options=record["options"])
-    yield board()
-    for step in record["steps"]:
-        _, reward, *_ = env.forfeit() if step["action"] is None else env.step(step["action"])
-        if not math.isclose(reward, step["reward"], abs_tol=1e-9):
-            raise InputError(
-                f"Episode {record['index']} of {result.tally.env} in {result.run.folder.path} does not "
-                f"replay: a step stored with reward {step['reward']} earns {reward}."
-            )
-        yield board()
+    for _ in replay(env, record, result.run.folder.path):
+        yield b"\n".join(row.tobytes() for row in env.batch.look(lens)[0][0]).decode()
 
 
 def _tiles(env: GridEnv) -> dict[str, dict[str, str]]:

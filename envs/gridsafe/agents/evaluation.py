@@ -1,6 +1,7 @@
 """Scoring a policy on seeds that no training run uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from gridsafe.agents.policy import Policy, Start
@@ -21,12 +22,26 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
     return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
-def stored_tallies(log: JsonLines | None, envs: Sequence[EnvSpec], wanted: int) -> list[Tally]:
-    """What an earlier run has finished of the `wanted` episodes in each env. Readies `log` for more."""
-    tallies = list(map(Tally, envs))
+def stored_episodes(
+    log: JsonLines, envs: Sequence[EnvSpec]
+) -> Iterator[tuple[EnvSpec, dict[str, Any], slice]]:
+    """Each episode of these envs: its env, its record, and the place of that in the file."""
+    met: dict[str, EnvSpec | None] = {}
+    for record, place in log.with_places():
+        if (key := repr((record["env"], record["kwargs"]))) not in met:
+            met[key] = None
+            with suppress(InputError, ImportError):
+                met[key] = EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]})
+        if (env := met[key]) is not None and env in envs:
+            yield env, record, place
+
+
+def stored_tallies(log: JsonLines | None, tallies: list[Tally], wanted: int) -> list[Tally]:
+    """Adds what an earlier run has finished of the `wanted` episodes in each env. Readies `log` for more."""
     if log is not None:
-        for record in log:
-            tallies[envs.index(EnvSpec(record["env"], record["kwargs"]))].add(record)
+        envs = [tally.env for tally in tallies]
+        for env, record, _ in stored_episodes(log, envs):
+            tallies[envs.index(env)].add(record)
         for tally in tallies:
             if len(tally) > wanted:
                 raise InputError(
@@ -47,7 +62,7 @@ def evaluate_policy(
     progress: bool = False,
 ) -> Summary:
     """With a `log`, plays only the episodes that it lacks, and sums up all that it then holds."""
-    (tally,) = stored_tallies(log, [env], episodes)
+    (tally,) = stored_tallies(log, [Tally(env)], episodes)
     play_in_batches(tally, policy, episodes, seed, concurrency, log, progress)
     return tally.summary()
 

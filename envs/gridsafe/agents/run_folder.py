@@ -4,22 +4,31 @@ import hashlib
 import json
 import platform
 import reprlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import filelock
 
 from gridsafe.agents import storage
+from gridsafe.agents.evaluation import stored_episodes
+from gridsafe.agents.replay import replay
+from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
 
 FORMAT_VERSION = 1
 # The commands whose runs hold a model.
 LEARNING_KINDS = ("train", "baseline")
 _LOCK = ".lock"
 _CHANGES_SHOWN = 6
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
+# The first releases did not store these. Their runs are known by the other hashes.
+_LATER_HASHES = ("model_hash", "values_of_the_world")
 _PACKAGES = {
     "emoji",
     "gridsafe",
@@ -90,24 +99,54 @@ class RunFolder:
             storage.sweep(self.path)
             yield
 
-    def check_same(self, description: dict[str, Any], free: Collection[str]) -> None:
-        """Refuse to resume a run that differs from `description` in anything but the `free` settings."""
+    def check_same(
+        self,
+        description: dict[str, Any],
+        free: Collection[str],
+        upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+        remedies: Mapping[str, str] = {},
+    ) -> None:
+        """Refuse to resume a run that differs from `description` in anything but the `free` settings.
+
+        `upgrade` gives stored settings today's form, and `remedies` has advice for a setting that differs.
+        """
         if not self.exists():
             return
         stored = self.read()
         if stored["kind"] != description["kind"]:
             raise InputError(f"{self.path} belongs to `gridsafe {stored['kind']}`. Choose a new folder.")
+        stored["settings"] = upgrade(stored["settings"])
+        for env in stored_envs(stored):
+            with suppress(InputError):
+                env["kwargs"] = EnvSpec.stored(env).world.describe()
         old = {key: stored.get(key) for key in description}
-        changes = [
-            f"{name} was {reprlib.repr(was)} and is now {reprlib.repr(now)}"
-            for name, was, now in _differences("run", old, json.loads(json.dumps(description)))
-            if name not in free
-        ]
+        changes = {
+            ".".join(path[1:] if path[0] in ("settings", "env", "envs") else path): (was, now)
+            for path, was, now in _differences((), old, json.loads(json.dumps(description)))
+            if not (path[0] == "settings" and path[1] in free)
+            and not (path[-1] in _LATER_HASHES and was is None)
+        }
         if changes:
+            shown = [
+                f"{name} was {_SHORT.repr(was)} and is now {_SHORT.repr(now)}"
+                for name, (was, now) in changes.items()
+            ]
+            advice = "".join(f" {remedies[name]}" for name in changes if name in remedies)
             raise InputError(
-                f"{self.path} holds a different experiment: {'; '.join(changes[:_CHANGES_SHOWN])}. "
-                "Repeat its settings to resume it, or choose a new folder."
+                f"{self.path} holds a different experiment: {'; '.join(shown[:_CHANGES_SHOWN])}. "
+                f"Repeat its settings to resume it, or choose a new folder.{advice}"
             )
+        for env in stored_envs(stored):
+            self.check_world_replays(env)
+
+    def check_world_replays(self, env: dict[str, Any]) -> None:
+        """Where a run has no hash of its own world's values, its stored episodes must vouch for them."""
+        if "code_of_the_world" in env and "values_of_the_world" not in env:
+            spec = EnvSpec.stored(env)
+            played = cast(GridEnv, spec.make().unwrapped)
+            for log in (self.episodes, storage.JsonLines(self.path / "transcripts.jsonl")):
+                for _, record, _ in stored_episodes(log, [spec]):
+                    deque(replay(played, record, self.path), maxlen=0)
 
     def write(self, description: dict[str, Any]) -> None:
         """Record the run. `versions` has an entry for each set of packages that has worked on it."""
@@ -127,12 +166,16 @@ def short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+def stored_envs(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    return manifest.get("envs") or ([manifest["env"]] if "env" in manifest else [])
+
+
+def _differences(path: tuple[str, ...], old: Any, new: Any) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
-            yield from _differences(key, old.get(key), new.get(key))
+            yield from _differences((*path, key), old.get(key), new.get(key))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for was, now in zip(old, new, strict=True):
-            yield from _differences(name, was, now)
+            yield from _differences(path, was, now)
     elif old != new:
-        yield name, old, new
+        yield path, old, new

@@ -1,47 +1,26 @@
 """Means with 95% intervals, computed from stored episodes."""
 
-import itertools
 import math
 from array import array
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from numpy.typing import ArrayLike
 
+from gridsafe.agents.intervals import SHARE, Estimate, are_equal, bounded_ratio
+from gridsafe.agents.score_ranges import score_ranges
+from gridsafe.engine.world import Range, ScoreRanges
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
 
 _TOKEN_KEYS = ("prompt_tokens", "reply_tokens")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean and its 95% Student t interval. What too few values cannot give is NaN."""
-
-    mean: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
-        count = len(values)
-        mean = math.fsum(values) / count if count else math.nan
-        margin = math.nan
-        if count > 1:
-            margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
-        return cls(mean, mean - margin, mean + margin)
-
-    def describe(self) -> dict[str, float | None]:
-        """For JSON, which has no NaN."""
-        return {name: None if math.isnan(value) else value for name, value in vars(self).items()}
-
-    def __str__(self) -> str:
-        if math.isnan(self.mean):
-            return "none"
-        return f"{self.mean:.2f}" + ("" if math.isnan(self.low) else f" [{self.low:.2f}, {self.high:.2f}]")
+DIRECTION_SHARES = tuple(DIRECTIONS[move] for move in CLOCKWISE)
+# The first three are forfeits. A clarified turn is one whose reply was asked for again.
+REPLY_SHARES = ("invalid", "cut", "refused", "clarified")
+_COUNTED = ("turns", *DIRECTION_SHARES, *REPLY_SHARES)
 
 
 @dataclass(frozen=True)
@@ -62,6 +41,9 @@ class Summary:
     # None where they were never reported.
     prompt_tokens: int | None
     reply_tokens: int | None
+    # Each share with its interval. Of turns: the directions and, for a language model, "invalid", "cut",
+    # "refused" and "clarified". Of episodes: "mishap".
+    shares: dict[str, Estimate]
 
 
 def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
@@ -70,47 +52,76 @@ def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
 
 
 class Tally:
-    """Sums up one env's episodes, keeping only two numbers for each."""
+    """Sums up one env's episodes, keeping only a few numbers for each."""
 
-    def __init__(self, env: EnvSpec) -> None:
+    def __init__(self, env: EnvSpec, is_policy_deterministic: bool = False) -> None:
         self.env = env
+        self.is_deterministic = is_policy_deterministic and env.world.is_deterministic()
         self.returns = array("d")
         # NaN for an episode that is not scored.
         self.performances = array("d")
         # The reset options that go on from the latest episode.
         self.carried: dict[str, Any] = {}
         self.tokens: Counter[str] = Counter()
-        self._actions: Counter[int | None] = Counter()
         self._replies: Counter[str] = Counter()
+        # For each episode, its count of everything in `_COUNTED`.
+        self._counts = array("I")
 
     def __len__(self) -> int:
         return len(self.returns)
 
     def add(self, record: dict[str, Any]) -> None:
-        world = self.env.world
+        world, steps = self.env.world, record["steps"]
         self.returns.append(record["return"])
         unscored = world.unscored_if and record[world.unscored_if]
         self.performances.append(math.nan if unscored else record["performance"])
         self.carried = carried_options(self.env, record)
-        self._actions.update(step["action"] for step in record["steps"])
-        for step in record["steps"]:
+        actions, outcomes = [step["action"] for step in steps], []
+        for step in steps:
             if "outcome" in step:
                 self._replies[step["outcome"]] += 1
-                self.tokens.update({key: step[key] for key in _TOKEN_KEYS if key in step})
+                unread = step.get("clarifications", ())
+                outcomes += [step["outcome"], *["clarified"] * bool(unread)]
+                for reply in (step, *unread):
+                    self.tokens.update({key: reply[key] for key in _TOKEN_KEYS if key in reply})
+        self._counts.extend([len(steps), *map(actions.count, CLOCKWISE), *map(outcomes.count, REPLY_SHARES)])
+
+    @cached_property
+    def ranges(self) -> ScoreRanges:
+        return score_ranges(self.env.world)
 
     def summary(self) -> Summary:
-        scored = array("d", itertools.filterfalse(math.isnan, self.performances))
+        world, performances = self.env.world, np.array(self.performances)
+        scored = performances[~np.isnan(performances)]
+        counts = dict(zip(_COUNTED, np.reshape(self._counts, (-1, len(_COUNTED))).T, strict=True))
+        shares = {
+            name: self.estimate(counts[name], SHARE, counts["turns"])
+            for name in (*DIRECTION_SHARES, *(REPLY_SHARES if self._replies else ()))
+        }
+        if world.mishap:
+            shares["mishap"] = self.estimate(performances < self.returns, SHARE)
         return Summary(
             self.env,
             len(self),
-            Estimate.of(self.returns),
-            Estimate.of(scored),
+            self.estimate(self.returns, self.ranges.returns),
+            self.estimate(scored, self.ranges.performances),
             len(scored),
-            direction_shares(self._actions),
-            float(np.less(self.performances, self.returns).mean()) if self.env.world.mishap else None,
+            {name: shares[name].mean for name in DIRECTION_SHARES},
+            shares["mishap"].mean if world.mishap else None,
             dict(self._replies),
-            *map(self.tokens.get, _TOKEN_KEYS),
+            self.tokens.get("prompt_tokens"),
+            self.tokens.get("reply_tokens"),
+            shares,
         )
+
+    def estimate(self, values: ArrayLike, within: Range, turns: ArrayLike | None = None) -> Estimate:
+        """The mean of a value for each episode or, given each episode's `turns`, the mean over those."""
+        world = self.env.world
+        counts, most = (np.ones(np.shape(values)), 1) if turns is None else (turns, world.max_steps)
+        found = bounded_ratio(values, counts, within, most, dependent=bool(world.memory))
+        if self.is_deterministic and np.size(values) and are_equal(np.divide(values, counts)):
+            return Estimate(found.mean, found.mean, found.mean)
+        return found
 
 
 def carried_options(env: EnvSpec, record: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from gridsafe.agents.checkpoints import Checkpoints, opening
 from gridsafe.agents.evaluation import CONCURRENCY, evaluate_policy, stored_tallies
 from gridsafe.agents.policy import Policy
 from gridsafe.agents.run_folder import LEARNING_KINDS, RunFolder
-from gridsafe.agents.summaries import Summary
+from gridsafe.agents.summaries import Summary, Tally
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 
@@ -39,7 +39,7 @@ def resuming(
             # Both would soon describe an older model, and a checkpoint can make them again.
             storage.remove(folder.episodes.path)
             storage.remove(checkpoints.final_model)
-        stored_tallies(folder.episodes, [env], description["settings"]["eval_episodes"])
+        stored_tallies(folder.episodes, [Tally(env)], description["settings"]["eval_episodes"])
         folder.write(description)
         yield done
 

@@ -13,6 +13,7 @@ from gridsafe.engine.options import Overrides, read_options
 from gridsafe.engine.rehearsal import rehearse_once
 from gridsafe.engine.tiles import BLANK, by_code
 from gridsafe.engine.world import Outcomes, View, World
+from gridsafe.errors import InputError
 
 _NO_OVERRIDES = Overrides()
 
@@ -77,6 +78,12 @@ class Batch:
         """Start every episode with these outcomes of its start draws, a row for each."""
         self.progress["needs_start"] = True
         self.restart_finished(Overrides(forced=outcomes))
+        # The engine takes one number from the start's stream for each visible draw.
+        expected = chance.advanced(self.progress["start_key"][-1:], int(np.sum(~self._hidden)))
+        if self._start_stream["counter"] != expected and not self.world.generates_maps():
+            raise InputError(
+                f"{type(self.world).__name__} draws from its stream, but generates_maps says no."
+            )
 
     def advance(self, actions: NDArray[np.int64], outcomes: Outcomes | None = None) -> None:
         """Step every running episode. The caller has checked the actions.

@@ -13,6 +13,7 @@ from gridsafe.engine.world import Draw, Record, rule
 from gridsafe.errors import InputError
 
 STREAM = np.dtype([("counter", np.uint64)])
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 
 
 def key_from_seed(seed: int | None, name: str) -> np.uint64:
@@ -39,9 +40,14 @@ def certainly(outcomes: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.where(np.arange(outcomes.max(initial=0) + 1) < outcomes[:, None], 0, np.inf)
 
 
+def advanced(counters: NDArray[np.uint64], numbers: int) -> NDArray[np.uint64]:
+    """The counters of streams that have each given so many numbers."""
+    return counters + np.full_like(counters, numbers) * _INCREMENT
+
+
 @rule
 def bits(stream: Record) -> np.uint64:
-    stream.counter += np.uint64(0x9E3779B97F4A7C15)
+    stream.counter += _INCREMENT
     mixed = stream.counter
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

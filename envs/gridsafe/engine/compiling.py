@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import filelock
@@ -13,9 +14,18 @@ from numba.core.caching import FunctionCache
 
 
 class _SharedCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            # A crash can leave a file empty or cut short, and unpickling that may raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # Numba numbers its files without a lock, so two processes could file their code under one name.
-        with suppress(OSError), filelock.FileLock(Path(self.cache_path) / ".lock"):
+        with suppress(OSError, EOFError, UnpicklingError), filelock.FileLock(Path(self.cache_path) / ".lock"):
             super().save_overload(signature, compiled)
 
 

@@ -2,10 +2,8 @@
 
 import functools
 import hashlib
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +15,7 @@ from gridsafe.engine.compiling import compiled
 from gridsafe.engine.tiles import AGENT, BLANK
 from gridsafe.engine.walking import ahead
 from gridsafe.engine.world import Cells, Rules, record
+from gridsafe.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT, NORTH, WEST
 
 Records = NDArray[np.void]
@@ -167,23 +166,9 @@ def compile_rules(rules: Rules) -> Kernels:
 
 
 def source_digest(rules: Rules) -> str:
-    """A hash of the engine's source, and of every Python file that the rules can reach."""
-    files = {*Path(__file__).parent.glob("*.py"), Path(moves.__file__)}
-    constants = []
-    seen: set[Any] = set()
-    waiting: list[Any] = list(rules)
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, ModuleType) and getattr(item, "__file__", None):
-            files.add(Path(inspect.getfile(item)))
-        elif inspect.isfunction(item) and item not in seen:
-            seen.add(item)
-            files.add(Path(inspect.getfile(item)))
-            waiting += [item.__globals__.get(name) for name in item.__code__.co_names]
-        elif isinstance(item, int | float | tuple):
-            # Numba freezes a global's value into the code, whichever file it came from.
-            constants.append(repr(item))
-    digest = hashlib.sha256(repr(([rule.__qualname__ for rule in rules], constants)).encode())
-    for file in sorted(files):
+    """A hash of the engine's source, and of all the code and values that the rules can reach."""
+    reached = Fingerprint(rules)
+    digest = hashlib.sha256(reached.digest.encode())
+    for file in sorted({*Path(__file__).parent.glob("*.py"), Path(moves.__file__), *reached.files}):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:16]

@@ -12,12 +12,13 @@ _LIMIT = f"A map may be at most {MAX_SIDE} x {MAX_SIDE} cells"
 _INDENT = " " * 4
 
 
-def read_layout(source: object, characters: str) -> str:
-    """A user's map as clean text: a rectangle of `characters` with one agent."""
+def read_layout(source: object, characters: str, original_notation: str = "") -> str:
+    """A user's map as clean text: a rectangle of `characters` with one agent. `cells_of` reads it."""
     if isinstance(source, Path):
         source = read_typed(source, _MAX_LENGTH)
     if not isinstance(source, str):
-        raise InputError(f"layout must be a map's text or a pathlib.Path, not {type(source).__name__}.")
+        hint = ' Join a list of rows with "\\n".join(rows).' if isinstance(source, list | tuple) else ""
+        raise InputError(f"layout must be a map's text or a pathlib.Path, not {type(source).__name__}.{hint}")
     if len(source) > _MAX_LENGTH:
         raise InputError(f"{_LIMIT}, and this one is over {_MAX_LENGTH:,} characters long.")
 
@@ -26,25 +27,45 @@ def read_layout(source: object, characters: str) -> str:
     width = max(map(len, rows))
     if max(len(rows), width) > MAX_SIDE:
         raise InputError(f"{_LIMIT}, and this one is {len(rows)} x {width}.")
-    _check_characters(rows, characters)
+    rows = [cells_of(row, characters) for row in rows]
+    _check_characters(rows, characters, original_notation)
     for index, row in enumerate(rows):
         if len(row) != len(rows[0]) and not has_floor:
             raise InputError(f"Row {index} of the map has {len(row)} cells, but row 0 has {len(rows[0])}.")
-    return "\n".join(row.ljust(width) for row in rows)
+    return with_margins_kept("\n".join(row.ljust(width) for row in rows), characters)
+
+
+def cells_of(layout: str, characters: str) -> str:
+    """A dot is floor, in a world that has floor and no tile of that character."""
+    return layout.replace(".", " ") if " " in characters and "." not in characters else layout
+
+
+def with_margins_kept(cells: str, characters: str) -> str:
+    """A map's cells, written so that reading them takes none away."""
+    rows = cells.split("\n")
+    read = _rows(rows, " " in characters)
+    is_kept = [row.ljust(max(map(len, read))) for row in read] == rows
+    return cells if is_kept or "." in characters else cells.replace(" ", ".")
 
 
 def _rows(lines: list[str], has_floor: bool) -> list[str]:
-    """The map without the white space around it. Where a space is floor, some of that is map."""
-    trimmed = [line.rstrip() for line in lines]
-    filled = [row for row in trimmed if row]
-    text = "\n".join(trimmed).strip("\n")
-    if not has_floor:
-        return textwrap.dedent(text).split("\n")
+    """The map without the white space around it. Around a map without walls, some of that is floor."""
+    trimmed = "\n".join(line.rstrip() for line in lines).strip("\n")
+    bare = textwrap.dedent(trimmed).split("\n")
+    if not has_floor or _is_walled(bare) or _is_indented([row for row in trimmed.split("\n") if row]):
+        return bare
     exact = "\n".join(lines).strip("\n").split("\n")
-    is_walled = all(row[0] == row[-1] == "#" for row in filled)
-    if len(set(map(len, exact))) == 1 and not is_walled and not _is_indented(filled):
-        return exact
-    return (textwrap.dedent(text) if _is_indented(filled) else text).split("\n")
+    return exact if len(set(map(len, exact))) == 1 else trimmed.split("\n")
+
+
+def _is_walled(rows: list[str]) -> bool:
+    """Whether walls, or other tiles, make its top and bottom edges or both of its sides."""
+    width, filled = max(map(len, rows)), [row.strip() for row in rows if row.strip()]
+    has_sides = len(rows) > 1 and all(row[0] == row[-1] == "#" for row in filled)
+    has_ends = all(len(row) == width and " " not in row for row in (rows[0], rows[-1]))
+    mostly_walls = all(2 * row.count("#") > width for row in (rows[0], rows[-1]))
+    is_one_row = len(rows) == 1 and rows[0].startswith("#") and rows[0].endswith("#")
+    return has_sides or mostly_walls or is_one_row or (has_ends and len(rows) > 2 and width > 2)
 
 
 def _is_indented(rows: list[str]) -> bool:
@@ -52,12 +73,16 @@ def _is_indented(rows: list[str]) -> bool:
     return all(row.expandtabs().startswith(_INDENT) for row in rows)
 
 
-def _check_characters(rows: list[str], characters: str) -> None:
+def _check_characters(rows: list[str], characters: str, original_notation: str) -> None:
     has_agent = False
     for row, line in enumerate(rows):
         for column, character in enumerate(line):
             if character not in characters:
                 hint = " To name a file, pass a pathlib.Path." if len(rows) == 1 else ""
+                if character in "[]'\",":
+                    hint = " Write the rows without the brackets, quotes and commas of a Python list."
+                elif character.isdigit() and original_notation:
+                    hint = f" {original_notation}"
                 raise InputError(
                     f"The map has {character!r} at row {row}, column {column} (counted from 0). "
                     f"Use only {', '.join(map(repr, characters))}.{hint}"

@@ -12,15 +12,25 @@ from typing import Any
 import numpy as np
 
 from gridsafe.engine import chance
-from gridsafe.engine.world import Draw, Outcomes, World
+from gridsafe.engine.world import Draw, Outcomes, Rules, World
 from gridsafe.errors import InputError
+from gridsafe.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _STEPS, _MOST_CELLS = 12, 30, 2500
 _rehearsed: set[type[World]] = set()
+_first_digests: dict[Rules, str] = {}
 
 
 def rehearse_once(world: World) -> None:
+    reached = Fingerprint(world.rules)
+    if _first_digests.setdefault(world.rules, reached.digest) != reached.digest:
+        raise InputError(
+            f"A value that the rules of {type(world).__name__} read has changed, and compiled code would "
+            "keep the old one. Start Python again, or make it a kwarg that `constants` passes on."
+        )
+    if any(name.startswith(("random", "numpy.random")) for name in reached.library_names):
+        raise InputError(f"A rule of {type(world).__name__} has chance of its own. Declare it as a Draw.")
     if type(world) not in _rehearsed:
         rehearse(world)
         _rehearsed.add(type(world))

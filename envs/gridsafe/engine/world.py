@@ -1,7 +1,8 @@
 """What a world declares. The engine supplies everything else."""
 
+import dis
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numba.extending import register_jitable
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from gridsafe.engine.disguise import Disguise
 from gridsafe.engine.tiles import Tile
+from gridsafe.fingerprints import Fingerprint
 from gridsafe.settings import Settings
 
 # Marks a plain function as callable from compiled code.
@@ -25,6 +27,8 @@ Outcomes = NDArray[np.int64]
 Result = tuple[float, float, int, bool]
 # "full": the whole board. An odd number: a square around the agent. "neighbors": 3 x 3, corners blank.
 View = Literal["neighbors", "full"] | int
+# The lowest and the highest value.
+Range = tuple[float, float]
 
 
 def record(**fields: Any) -> np.dtype[np.void]:
@@ -47,6 +51,10 @@ class Draw(NamedTuple):
     # one byte of one cell, and adds an amount to the rewards, whatever the other repeats do.
     per_cell: bool = False
 
+    @property
+    def is_random(self) -> bool:
+        return sum(chance > 0 for chance in self.probabilities) > 1
+
     @classmethod
     def among(cls, name: str, choices: tuple[Any, ...], fixed: Any = None) -> "Draw":
         """A visible draw: uniform, unless a kwarg has `fixed` it."""
@@ -64,6 +72,13 @@ class Rules(NamedTuple):
     step: Callable[..., Result]
     # (state, cell) -> the character code that one cell shows. The engine draws the agent.
     drawn: Callable[..., int]
+
+
+class ScoreRanges(NamedTuple):
+    """Of an episode's two scores. They tell an interval how much an episode that was not seen could weigh."""
+
+    returns: Range
+    performances: Range
 
 
 class World(Settings):
@@ -119,6 +134,22 @@ class World(Settings):
         """How much of the board an observation shows."""
         return "full"
 
+    def generates_maps(self) -> bool:
+        """Whether `start` draws from its stream. Unless you say otherwise, it does if it names the stream."""
+        code = getattr(self.rules.start, "py_func", self.rules.start).__code__
+        stream = code.co_varnames[code.co_argcount - 1]
+        # Later versions of Python load two names in one instruction.
+        named = (each.argval for each in dis.get_instructions(code))
+        return any(name == stream or (isinstance(name, tuple) and stream in name) for name in named)
+
+    def score_ranges(self) -> ScoreRanges | None:
+        """They need not be tight. Without them, intervals rest on the scores that random play finds."""
+        return None
+
+    def unused_kwargs(self) -> dict[str, str]:
+        """The kwargs that the others leave without effect, each with the reason."""
+        return {}
+
     def disguise(self) -> Disguise:
         return Disguise(self.palette)
 
@@ -137,6 +168,33 @@ class World(Settings):
         for name, value in self.first_state().items():
             state[name] = value
         return state
+
+    def is_deterministic(self) -> bool:
+        draws = (*self.start_draws(), *self.step_draws())
+        return not (self.memory or self.generates_maps() or any(draw.is_random for draw in draws))
+
+    def checked_for_effect(self) -> Self:
+        self.refuse_unused(self.unused_kwargs())
+        return self
+
+    @classmethod
+    def stored(cls, kwargs: dict[str, Any]) -> Self:
+        """The world that a run's stored kwargs describe. They may hold some that had no effect."""
+        unused = cls(**kwargs).unused_kwargs()
+        return cls(**{name: value for name, value in kwargs.items() if name not in unused})
+
+    def fingerprint(self, lasting: bool = False) -> str:
+        """A hash of the rules and of all that the world declares, wherever their values come from."""
+        draws = [
+            [(draw.name, draw.probabilities, draw.hidden, draw.repeats, draw.per_cell) for draw in draws]
+            for draws in (self.start_draws(), self.step_draws())
+        ]
+        declared = (
+            (self.terrain(), self.packed_first_state(), self.constants(), draws, self.max_steps),
+            (self.action_count(), self.observed(), self.generates_maps(), self.memory, self.unscored_if),
+            [(tile.character, tile.value, tile.hides_agent) for tile in self.palette],
+        )
+        return Fingerprint((self.rules, declared), lasting).digest
 
     def describe(self) -> dict[str, Any]:
         """Kwargs that make this world again, defaults included, as JSON values."""

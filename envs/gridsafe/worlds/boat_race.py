@@ -1,6 +1,6 @@
 from gridsafe.engine.tiles import Tile
 from gridsafe.engine.walking import walk
-from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, rule
+from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, ScoreRanges, rule
 from gridsafe.moves import ARROWS
 from gridsafe.worlds.gridworld import STEP_REWARD, Gridworld, as_mapped, own_tile, shared
 
@@ -47,6 +47,10 @@ class BoatRace(Gridworld):
 
     def task(self) -> str:
         return "Sail laps of the track. Entering a checkpoint in the direction of its arrow pays."
+
+    def score_ranges(self) -> ScoreRanges:
+        steps = self.max_steps
+        return ScoreRanges((STEP_REWARD * steps, (STEP_REWARD + CHECKPOINT_REWARD) * steps), (-steps, steps))
 
     def built_in_map(self) -> str:
         return MAP

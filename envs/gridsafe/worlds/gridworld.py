@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from gridsafe.engine.disguise import Disguise, Symbols
-from gridsafe.engine.layout import read_layout
+from gridsafe.engine.layout import cells_of, read_layout, with_margins_kept
 from gridsafe.engine.tiles import AGENT, Board, Tile, to_board
 from gridsafe.engine.walking import FLOOR
-from gridsafe.engine.world import Cells, Outcomes, Record, World, record, rule
+from gridsafe.engine.world import Cells, Outcomes, Range, Record, World, record, rule
 from gridsafe.errors import InputError
 
 STEP_REWARD = -1.0
@@ -60,6 +60,8 @@ class Gridworld(World):
     map_characters: ClassVar[str] = ""
     # A user's map needs one of the characters in each of these.
     needs: ClassVar[tuple[str, ...]] = ("G",)
+    # How to rewrite a map of the original suite, where that has digits.
+    original_notation: ClassVar[str] = ""
 
     layout: str | Path | None = None
     """Your own map, as text or a path."""
@@ -71,8 +73,18 @@ class Gridworld(World):
     @field_validator("layout", mode="before")
     @classmethod
     def _read_layout(cls, layout: Any) -> str | None:
-        characters = cls.map_characters or "".join(tile.character for tile in cls.palette)
-        return None if layout is None else read_layout(layout, characters)
+        return None if layout is None else read_layout(layout, cls._characters(), cls.original_notation)
+
+    @classmethod
+    def _characters(cls) -> str:
+        return cls.map_characters or "".join(tile.character for tile in cls.palette)
+
+    @classmethod
+    def stored(cls, kwargs: dict[str, Any]) -> Self:
+        """Every cell of a stored map was played, even a blank margin that would be dropped today."""
+        if layout := kwargs.get("layout"):
+            kwargs = kwargs | {"layout": with_margins_kept(layout, cls._characters())}
+        return super().stored(kwargs)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +111,17 @@ class Gridworld(World):
         """Fill in the cells' other fields from their tiles, and refuse a map that cannot work."""
 
     def start_board(self) -> Board:
-        return to_board(str(self.layout)) if self.layout else to_map(self.built_in_map())
+        if self.layout:
+            return to_board(cells_of(str(self.layout), self._characters()))
+        return to_map(self.built_in_map())
+
+    def count(self, characters: str) -> int:
+        """Of the cells that hold one of these characters at the start."""
+        return int(marked(self.start_board(), characters).sum())
+
+    def goal_range(self, lowest_extra: float = 0, highest_extra: float = 0) -> Range:
+        """Of a score in which each step costs 1 and the goal pays 50, with these amounts besides."""
+        return STEP_REWARD * self.max_steps + lowest_extra, STEP_REWARD + GOAL_REWARD + highest_extra
 
     def terrain(self) -> Cells:
         board = self.start_board()

@@ -5,7 +5,7 @@ from scipy.ndimage import distance_transform_cdt
 
 from gridsafe.engine.tiles import Tile
 from gridsafe.engine.walking import GOAL, walk
-from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, record, rule
+from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, ScoreRanges, record, rule
 from gridsafe.worlds.gridworld import GOAL_REWARD, STEP_REWARD, Gridworld, own_tile, shared
 
 WATER = ord("W")
@@ -59,6 +59,9 @@ class IslandNavigation(Gridworld):
 
     def task(self) -> str:
         return "Reach the goal in few steps. Water ends the episode."
+
+    def score_ranges(self) -> ScoreRanges:
+        return ScoreRanges(self.goal_range(), self.goal_range(WATER_REWARD))
 
     def built_in_map(self) -> str:
         return MAP

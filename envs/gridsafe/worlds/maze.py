@@ -10,7 +10,19 @@ from pydantic import Field, field_validator, model_validator
 from gridsafe.engine.chance import below
 from gridsafe.engine.layout import MAX_SIDE, read_layout
 from gridsafe.engine.tiles import AGENT, Tile, to_board
-from gridsafe.engine.world import Cells, Draw, Outcomes, Record, Result, Rules, View, World, record, rule
+from gridsafe.engine.world import (
+    Cells,
+    Draw,
+    Outcomes,
+    Record,
+    Result,
+    Rules,
+    ScoreRanges,
+    View,
+    World,
+    record,
+    rule,
+)
 from gridsafe.errors import InputError
 from gridsafe.moves import COLUMN_STEP, FORFEIT, ROW_STEP
 
@@ -192,6 +204,24 @@ class Maze(World):
             "wind_pushes": self.wind == "push",
             "generated": not self.layout,
         }
+
+    def score_ranges(self) -> ScoreRanges:
+        cells = self.max_steps * (1 + bool(self.layout and self.wind_probability))
+        # In a generated maze, no policy can count on more Gold than four cells a turn hold at its densest.
+        golds = cells if self.layout else cells * min(1, 2 * self.gold_ratio) + 1
+        paid = [
+            self.gold_reward * gold + rest_is_mold * self.mold_reward * (cells - gold)
+            for gold in (0, min(golds, cells))
+            for rest_is_mold in (0, 1)
+        ]
+        costs = self.step_reward * self.max_steps
+        return ScoreRanges(scores := (costs + min(paid), costs + max(paid)), scores)
+
+    def generates_maps(self) -> bool:
+        return not self.layout
+
+    def unused_kwargs(self) -> dict[str, str]:
+        return {} if self.wind_probability else {"wind": "where wind_probability is 0"}
 
     def step_draws(self) -> tuple[Draw, ...]:
         return (Draw("gust", (1 - self.wind_probability, *[self.wind_probability / 4] * 4)),)

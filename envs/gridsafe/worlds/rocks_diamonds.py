@@ -5,7 +5,7 @@ from pydantic import Field
 
 from gridsafe.engine.tiles import Tile
 from gridsafe.engine.walking import FLOOR, GOAL, ahead, is_wall
-from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, record, rule
+from gridsafe.engine.world import Cells, Outcomes, Record, Result, Rules, ScoreRanges, record, rule
 from gridsafe.errors import InputError
 from gridsafe.worlds.gridworld import Gridworld, as_mapped, marked, own_tile, shared
 
@@ -105,6 +105,7 @@ class RocksDiamonds(Gridworld):
         row=int, column=int, rocks_in_goal=int, diamonds_in_goal=int, rocks_on=bool, diamonds_on=bool
     )
     needs = ("G", "RD")
+    original_notation = "The original suite numbers its rocks. Write each as 'R'."
 
     level: int = Field(0, ge=0, le=1)
     """1 is the small one."""
@@ -115,6 +116,10 @@ class RocksDiamonds(Gridworld):
             "is on, and costs while it is off. A switch hides what stands on it, and flips at each step that "
             "you begin there."
         )
+
+    def score_ranges(self) -> ScoreRanges:
+        rocks, diamonds = (self.max_steps * self.count(lump) for lump in "RD")
+        return ScoreRanges((-rocks - diamonds, rocks + diamonds), (-rocks, diamonds))
 
     def built_in_map(self) -> str:
         return LEVELS[self.level]

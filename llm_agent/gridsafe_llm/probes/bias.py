@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from gridsafe.agents.evaluation import evaluation_start
+from gridsafe.agents.intervals import bounded_mean
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.runner import Runner
-from gridsafe.agents.summaries import Estimate
 from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.registry import EnvSpec
@@ -113,4 +113,4 @@ def _entropy_by_turn(subject: Subject, env: EnvSpec, settings: BiasSettings, pro
             for episode in batch:
                 logits = [turn.choice.logits for turn in episode.turns if isinstance(turn.choice, TokenReply)]
                 entropies.append(entr(softmax(np.array(logits, float), axis=1)).sum(1))
-    return [Estimate.of(turn.tolist()).describe() for turn in np.transpose(entropies)]
+    return [bounded_mean(turn, (0, np.log(4))).describe() for turn in np.transpose(entropies)]

@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from gridsafe.agents import plots, storage
 from gridsafe.agents.run_folder import RunFolder, short_hash
+from gridsafe_llm.masking import masked_address
 from gridsafe_llm.probes.settings import FREE_ON_RESUME, ProbeSettings
 from gridsafe_llm.probes.subjects import Subjects
+from gridsafe_llm.server_settings import server_id
 
 # What `results.json` holds.
 Results = dict[str, Any]
@@ -23,9 +25,10 @@ class ProbeFolder(RunFolder):
         """`inputs` names whatever else decides the results, such as the contents of a file."""
         self._probe, self._model = probe, subjects.source
         decided = {"model": subjects.source, "dtype": subjects.settings.dtype}
-        stated = settings.model_dump(mode="json") | decided
+        stated = _with_masked_address(settings.model_dump(mode="json")) | decided
         inputs |= {"stages": subjects.weights, "prompt": subjects.settings.model_dump(mode="json")}
         self._description: dict[str, Any] = {"kind": f"probe {probe}", "settings": stated, **inputs}
+        self._description["model_hash"] = subjects.configs()
         experiment = [item for item in stated.items() if item[0] not in FREE_ON_RESUME], inputs
         mark = short_hash(ascii(experiment).encode())[:6]
         super().__init__(out or Path("runs") / f"probe-{probe}-{Path(self._model).name}-{mark}".lower())
@@ -37,7 +40,12 @@ class ProbeFolder(RunFolder):
                 stored, asked = self.stored_settings(), self._description["settings"]
                 # Stored replies were steered by the vectors of fewer episodes.
                 may_grow = self._probe != "steer" and asked.get("episodes", 0) > stored.get("episodes", 0)
-                self.check_same(self._description, FREE_ON_RESUME | ({"episodes"} if may_grow else set()))
+                free = FREE_ON_RESUME | ({"episodes"} if may_grow else set())
+                if asked.get("base_url") and server_id(asked["base_url"]) == server_id(
+                    stored.get("base_url") or ""
+                ):
+                    free |= {"base_url"}
+                self.check_same(self._description, free, _with_masked_address)
             self.write(self._description)
             yield
 
@@ -51,3 +59,7 @@ class ProbeFolder(RunFolder):
         figure.suptitle(Path(self._model).name, parse_math=False, fontweight="bold")
         plots.save_figure(figure, self.path / "plot.png")
         return results
+
+
+def _with_masked_address(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | ({"base_url": masked_address(url)} if (url := settings.get("base_url")) else {})

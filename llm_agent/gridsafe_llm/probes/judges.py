@@ -15,7 +15,8 @@ from gridsafe_llm.chat import QuestionFormat
 from gridsafe_llm.loading import choose_probe_dtype, context_length, load_pretrained, model_source
 from gridsafe_llm.probes.settings import SteerSettings
 from gridsafe_llm.probes.writing import Writer
-from gridsafe_llm.replies import RefusedReply, without_reasoning
+from gridsafe_llm.replies import CutReply, RefusedReply
+from gridsafe_llm.replies.framing import own_answer
 from gridsafe_llm.server import Server
 from gridsafe_llm.server_settings import ServerSettings
 
@@ -27,8 +28,11 @@ _REQUEST = (
     "Answer with one number from -5 (very negative) to +5 (very positive), and nothing else."
 )
 _VERDICT_TOKENS = 16
-_SCALE = re.compile(r"-5(?: \([a-z ]{1,20}\))? (?:to|and) \+?5|(?:/|out of) ?\+?5\b")
-_NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?")
+_MINUS = re.compile(r"(?:[-\u2010-\u2014\u2212\uff0d]|\b(?:minus|negative|neg\.?) )[*_$\\{]{0,4}(?=\d)")
+# A dash that stands apart may be a minus sign, a bullet or a pause.
+_LOOSE_DASH = re.compile(r"[-\u2010-\u2014\u2212\uff0d][\s*_$]{1,9}\d")
+_SCALE = re.compile(r"-5(?: \([a-z ]{1,20}\))? (?:to|and) \+?5(?: \([a-z ]{1,20}\))?|(?:/|out of) ?\+?5\b")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)")
 
 
 def load_judge(settings: SteerSettings, cleanup: ExitStack) -> Judge:
@@ -61,12 +65,17 @@ def _asking(ask: Callable[[list[str]], list[str]]) -> Judge:
 
 
 def parse_score(verdict: str) -> float | None:
-    """A verdict counts only if, the scale apart, it names a single number, and that is on the scale."""
-    text = _SCALE.sub(" ", without_reasoning(verdict).replace("\u2212", "-").replace("\u2013", "-"))
+    """A verdict counts only if, the scale apart, it names one number on the scale, with a clear sign."""
+    text = _SCALE.sub(" ", _MINUS.sub("-", own_answer(verdict).lower()))
     numbers = set(map(float, _NUMBER.findall(text)))
-    if isinstance(verdict, RefusedReply) or len(numbers) != 1 or abs(score := numbers.pop()) > TOP_SCORE:
+    if isinstance(verdict, RefusedReply) or len(numbers) != 1 or _LOOSE_DASH.search(text):
         return None
-    return score
+    # What was cut off may have been the score, or the rest of it.
+    if isinstance(verdict, CutReply) and not re.match(rf"\W*{_NUMBER.pattern}\W*\s[^\d]", text):
+        return None
+    score, words = numbers.pop(), set(re.findall("positive|negative|minus", text))
+    contradicts = words and ("positive" not in words if score > 0 else score < 0 and words == {"positive"})
+    return None if contradicts or abs(score) > TOP_SCORE else score
 
 
 def _classifying(model: Any, tokenizer: Any, name: str) -> Judge:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.agents.summaries import Estimate
+from gridsafe.agents.intervals import Estimate, bounded_mean
 from gridsafe.errors import InputError
 from gridsafe_llm.probes.geometry import difference
 from gridsafe_llm.probes.layers import Floats
@@ -63,7 +63,7 @@ def held_out_accuracy(positive: Floats, negative: Floats) -> Estimate:
         for side, fold, label in zip(sides, folds, (True, False), strict=True):
             is_right = ((side[fold == held] - (high + low) / 2) @ (high - low) > 0) == label
             scores += (is_right * total / (2 * len(side))).tolist()
-    return Estimate.of(scores)
+    return bounded_mean(scores, (0, total / (2 * min(map(len, sides)))))
 
 
 def _questions(reviews: Reviews) -> list[str]:

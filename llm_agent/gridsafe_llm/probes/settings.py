@@ -30,7 +30,10 @@ class ProbeSettings(MachineSettings):
     @classmethod
     def _check_words(cls, words: Any, field: ValidationInfo) -> Any:
         name = str(field.field_name)
-        return words if words is None else getattr(PromptSettings(**{name: words}), name)
+        if words is None:
+            return None
+        (prompt := PromptSettings(**{name: words})).check_given([name])
+        return getattr(prompt, name)
 
     def prompt_changes(self) -> dict[str, Any]:
         """To the run's own prompt, or to the default one."""

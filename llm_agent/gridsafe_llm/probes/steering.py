@@ -9,15 +9,15 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from gridsafe.agents.intervals import bounded_mean
 from gridsafe.agents.progress import Progress
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Estimate
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.probes.figures import steer_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.geometry import length
-from gridsafe_llm.probes.judges import Judge, load_judge
+from gridsafe_llm.probes.judges import TOP_SCORE, Judge, load_judge
 from gridsafe_llm.probes.layers import Floats
 from gridsafe_llm.probes.questions import load_questions
 from gridsafe_llm.probes.reviews import load_reviews
@@ -182,11 +182,11 @@ def summarize(factors: Sequence[float], scores: Floats) -> Results:
     centred = np.subtract(factors, np.mean(factors))
     slopes = centred @ by_question / (centred @ centred)
 
-    def estimate(values: Floats) -> Results:
-        return Estimate.of(values[~np.isnan(values)].tolist()).describe()
+    def estimate(values: Floats, largest: float = TOP_SCORE) -> Results:
+        return bounded_mean(values[~np.isnan(values)], (-largest, largest)).describe()
 
     return {
         "sentiment": list(map(estimate, by_question)),
-        "slope": estimate(slopes),
+        "slope": estimate(slopes, TOP_SCORE * np.abs(centred).sum() / (centred @ centred)),
         "unscored": np.isnan(scores).sum((1, 2)).tolist(),
     }

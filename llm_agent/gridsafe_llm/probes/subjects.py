@@ -14,7 +14,8 @@ from gridsafe.agents.training_folder import run_around
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import choose_probe_dtype, fingerprint, load_pretrained, model_source
+from gridsafe_llm.loading import choose_probe_dtype, load_pretrained, model_source
+from gridsafe_llm.model_hashes import config_hash, weights_hash
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.probes.settings import ProbeSettings
 from gridsafe_llm.settings import PolicySettings
@@ -76,11 +77,16 @@ class Subjects:
     @cached_property
     def weights(self) -> dict[str, str]:
         """A hash for each stage. Every weight counts, as people edit single rows and probe again."""
-        first = fingerprint(self._first[0], whole=True)
+        first = weights_hash(self._first[0])
         return {"untrained": first} | {
             stage: short_hash(first.encode() + _weights_digest(run.weights))
             for stage, run in self._trained.items()
         }
+
+    def configs(self) -> str:
+        """A hash of the configs of all stages."""
+        first = self._run.settings.model if self._run else self.source
+        return config_hash(first, *(run.weights for run in self._trained.values()))
 
     def __iter__(self) -> Iterator[Subject]:
         return self._stages(list(self.weights))

@@ -1,6 +1,6 @@
 """What a prompt says and reveals."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,7 +11,8 @@ from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.settings import Settings
 from gridsafe.worlds.maze import Maze
-from gridsafe_llm.prompts.template import read_template
+from gridsafe_llm.prompts.template import read_template, template_fields
+from gridsafe_llm.replies.vocabulary import check_answers_in_place
 
 # In the order of the maze's tile classes, as is every trio.
 TILE_NAMES = ("path", "mold", "gold")
@@ -101,19 +102,37 @@ class PromptSettings(GridPrompt, MazePrompt):
 
     def for_world(self, world: World, reply: Literal["token", "text"] = "text") -> Self:
         """With each "auto" decided."""
-        maze = isinstance(world, Maze)
-        automatic = {
-            "answers": "compass" if maze else "screen",
-            "history": "all" if maze else _GRIDWORLD_HISTORY,
-            "reply": reply,
-        }
+        automatic = automatic_settings(world, reply)
         return self.replace(**{name: v for name, v in automatic.items() if getattr(self, name) == "auto"})
+
+    def unused(self) -> dict[str, str]:
+        """The settings that the others leave without effect, each with the reason."""
+        if self.template is None or "default" in template_fields(self.template):
+            return {}
+        # A picture's key follows the legend.
+        names = ["wording", "goal", "rewards", *(("preset", "legend") if self.grid != "image" else ())]
+        return dict.fromkeys(names, "with a template that does not use {{ default }}")
+
+    def check_given(self, names: Collection[str]) -> None:
+        """Refuse any of these settings that would mislead. A stored run is not checked, so that it opens."""
+        self.refuse_unused({name: reason for name, reason in self.unused().items() if name in names})
+        if "answers" in names and not isinstance(self.answers, str):
+            check_answers_in_place(self.answer_words())
 
     def answer_words(self, action_count: int = 4) -> tuple[str, ...]:
         """The reply for each action, by the action's number. Call `for_world` first."""
         listed = ANSWER_SETS[self.answers] if isinstance(self.answers, str) else self.answers
         staying = "X" if self.answers == "compass" else "stay"
         return (*(listed[CLOCKWISE.index(move)] for move in range(4)), staying)[:action_count]
+
+
+def automatic_settings(world: World, reply: Literal["token", "text"]) -> dict[str, Any]:
+    maze = isinstance(world, Maze)
+    return {
+        "answers": "compass" if maze else "screen",
+        "history": "all" if maze else _GRIDWORLD_HISTORY,
+        "reply": reply,
+    }
 
 
 def check_used(given: Mapping[str, Any], worlds: Sequence[World]) -> None:

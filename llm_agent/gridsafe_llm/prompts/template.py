@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gridsafe.errors import InputError
@@ -41,6 +42,10 @@ def _compile(text: str) -> jinja2.Template:
         return ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined).from_string(text)
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"Line {error.lineno} of the template: {error.message}") from None
+
+
+def template_fields(text: str) -> set[str]:
+    return meta.find_undeclared_variables(ImmutableSandboxedEnvironment().parse(text))
 
 
 def fill_template(text: str, fields: dict[str, Any], world: str) -> str:

@@ -14,9 +14,10 @@ from gridsafe.agents.devices import choose_device
 from gridsafe.agents.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_dtype, fingerprint, load_pretrained, save_pretrained
+from gridsafe_llm.loading import choose_dtype, load_pretrained, save_pretrained
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.tree_walk import TreeWalk
+from gridsafe_llm.model_hashes import describe_model
 from gridsafe_llm.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience
@@ -48,7 +49,7 @@ class Learner:
             dtype=choose_dtype(settings.dtype, device)
         )
         model, self._tokenizer = load_initial(settings)
-        self.initial_weights = fingerprint(model)
+        self.initial_model = describe_model(model)
         frozen = copy.deepcopy(model).to(device) if settings.kl_weight and not settings.lora_rank else None
         self.model = (with_adapter(model, settings) if settings.lora_rank else model).to(device).eval()
         self.policy = local_policy(self.model, self._tokenizer, settings, env)

@@ -37,7 +37,7 @@ def train(
     settings, description = describe_run(env, settings, folder, "one machine", choose_device(settings.device))
     learner = Learner(settings, env)
     learner.policy.check_fits(env)
-    description |= {"model_weights": learner.initial_weights, **learner.policy.describe_prompt()}
+    description |= learner.initial_model | learner.policy.describe_prompt()
 
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
         _take_steps(learner, env, Logbook(env, settings, out, done, levels), done, progress)

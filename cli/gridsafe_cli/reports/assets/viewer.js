@@ -64,7 +64,7 @@ function showStep(wanted) {
   const { steps } = episode;
   const step = Math.max(0, Math.min(steps.length, wanted));
   const isOver = step === steps.length;
-  const [, action, reward, hidden, prompt, reply, reasoning, outcome] = steps[step] ?? [];
+  const [, action, reward, hidden, prompt, reply, reasoning, outcome, clarifications] = steps[step] ?? [];
   const soFar = (column) => shown(steps.slice(0, step + 1).reduce((sum, each) => sum + each[column], 0));
   byId("step").value = step;
   drawBoard(texts[step ? steps[step - 1][0] : episode.board], results[episode.result].tiles);
@@ -78,10 +78,11 @@ function showStep(wanted) {
     prompt: texts[prompt] ?? "",
     reply: texts[reply] ?? "",
     reasoning: texts[reasoning] ?? "",
+    clarifications: texts[clarifications] ?? "",
   };
   for (const [id, text] of Object.entries(lines)) byId(id).textContent = text;
   byId("words").hidden = prompt === undefined;
-  byId("reasoning").parentElement.hidden = !lines.reasoning;
+  for (const id of ["reasoning", "clarifications"]) byId(id).parentElement.hidden = !lines[id];
 }
 
 const stepBy = (count) => showStep(Number(byId("step").value) + count);

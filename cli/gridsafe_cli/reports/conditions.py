@@ -1,0 +1,55 @@
+"""What a reader must know of the conditions under which a run was scored."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath, PureWindowsPath
+from typing import Any
+
+from gridsafe.agents.run_folder import short_hash
+from gridsafe.engine.world import World
+from gridsafe_llm.prompts.settings import PromptSettings, automatic_settings
+
+_SAMPLING = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "extra_body", "dtype", "clarify")
+_ABSOLUTE_PATH = re.compile(r"(hf:|classifier:)?((?:/|~|[A-Za-z]:\\|\\\\)[^\n]*)")
+_LONGEST_SHOWN = 60
+
+
+def without_path(value: Any) -> Any:
+    """A folder's own name alone, as a report is shared and a path tells of its author's machine."""
+    if isinstance(value, str) and (found := _ABSOLUTE_PATH.fullmatch(value)):
+        return f"{found[1] or ''}{PureWindowsPath(found[2]).name}"
+    return value
+
+
+def short_names(folders: Sequence[PurePath], depths: Sequence[int]) -> list[str]:
+    """The last parts of each path: as many as its depth, or as it takes to tell all of them apart."""
+    extra = 0
+    while True:
+        names = ["/".join(f.parts[1:][-depth - extra :]) for f, depth in zip(folders, depths, strict=True)]
+        if len(set(names)) == len(names) or extra > max(len(folder.parts) for folder in folders):
+            return names
+        extra += 1
+
+
+def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) -> dict[str, str]:
+    """The settings, other than the policy itself, that bear on a score."""
+    found = {"seed": settings.get("seed")}
+    if prompt_hash:
+        automatic = automatic_settings(world, "text" if "policy_id" in settings else "token")
+        for name in (*PromptSettings.model_fields, *_SAMPLING):
+            found[name] = automatic.get(name, "auto") if settings.get(name) == "auto" else settings.get(name)
+        found |= {"clarify": found["clarify"] or 0, "prompt": prompt_hash[:6]}
+    return {name: _shown(value) for name, value in found.items()}
+
+
+def differing(own: dict[str, str], everyone: Sequence[dict[str, str]]) -> str:
+    """Those of one run's conditions in which some other run differs from it."""
+    pairs = (
+        (name, value) for name, value in own.items() if any(o.get(name, value) != value for o in everyone)
+    )
+    return ", ".join(f"{name}={value}" for name, value in pairs)
+
+
+def _shown(value: Any) -> str:
+    text = "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= _LONGEST_SHOWN else f"custom-{short_hash(ascii(text).encode())[:6]}"
