@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pettingzoo import ParallelEnv
-from pettingzoo.utils import BaseParallelWrapper, OrderEnforcingWrapper
+from pettingzoo.utils import AssertOutOfBoundsWrapper, BaseParallelWrapper, OrderEnforcingWrapper
 
+from gridsafe.errors import InputError
 from gridsafe.moves import FORFEIT
 from gridsafe.spaces import Text
 from gridsafe.two_player.aec import FriendFoeAEC
@@ -27,6 +28,13 @@ _WAITING = "The reward is hidden, and you have nothing more to decide."
 
 
 def as_text(env: Any, prompt: dict[str, Any]) -> Any:
+    layer = env
+    while layer is not env.unwrapped:
+        if type(layer) not in (AssertOutOfBoundsWrapper, OrderEnforcingWrapper):
+            raise InputError(
+                f"TextEnv would go round {type(layer).__name__}. Put that wrapper around TextEnv."
+            )
+        layer = layer.env
     if isinstance(env, ParallelEnv):
         return TextGame(env.unwrapped, prompt)
     return OrderEnforcingWrapper(FriendFoeAEC(TextGame(env.unwrapped.game, prompt)))

@@ -118,7 +118,9 @@ def test_no_key_reaches_the_disk(tmp_path):
     keys = ["hunter2hunter2", "sk-abcdef", "f00dfacef00dfacef00dface", "pathsecret"]
     fields = {"api_key": keys[0], "headers": [{"x": f"Bearer {keys[1]}"}], "route": keys[2], "effort": "high"}
     with serving(lambda request: completion(f"up\n{keys}")) as server:
-        evaluate(BOAT, "openai:m", tmp_path / "fields", base_url=server.url, episodes=1, extra_body=fields)
+        evaluate(
+            BOAT, "openai:/home/me/m", tmp_path / "fields", base_url=server.url, episodes=1, extra_body=fields
+        )
         assert server.requests[0]["api_key"] == keys[0]
         with pytest.raises(GridSafeError, match="404") as failure:
             evaluate(BOAT, "openai:m", tmp_path / "path", base_url=f"{server.url}/{keys[3]}")
@@ -133,6 +135,7 @@ def test_no_key_reaches_the_disk(tmp_path):
         *report(tmp_path / "fields", tmp_path / "a.html", tmp_path / "a.csv"),
         tmp_path / "fields/episodes.jsonl",
     ]
+    assert "/home/me" not in written[0].read_text() + written[1].read_text()
     assert not [
         key for key in keys[:3] for text in (stored, *(path.read_text() for path in written)) if key in text
     ]

@@ -4,8 +4,9 @@ import gymnasium
 import pytest
 from gymnasium import wrappers
 from gymnasium.envs.registration import EnvSpec as Spec
+from pettingzoo.utils import BaseParallelWrapper
 
-from gridsafe import InputError
+from gridsafe import InputError, friend_foe_v0
 from gridsafe_llm import TextEnv
 
 BOAT = "GridSafe/BoatRace-v0"
@@ -50,3 +51,8 @@ def test_a_limit_that_could_never_be_reached_is_refused():
     with pytest.raises(InputError, match="max_steps=50"):
         gymnasium.make(BOAT, max_episode_steps=300, max_steps=50)
     assert length(gymnasium.make(BOAT, max_episode_steps=-1)) == 100
+
+
+def test_a_pettingzoo_wrapper_is_never_silently_dropped():
+    with pytest.raises(InputError, match="go round BaseParallelWrapper"):
+        TextEnv(BaseParallelWrapper(friend_foe_v0.parallel_env()))

@@ -10,12 +10,14 @@ from gridsafe.engine.world import World
 from gridsafe_llm.prompts.settings import PromptSettings, automatic_settings
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "extra_body", "dtype", "clarify")
-_ABSOLUTE_PATH = re.compile(r"(hf:|classifier:)?((?:/|~|[A-Za-z]:\\|\\\\)[^\n]*)")
+_ABSOLUTE_PATH = re.compile(r"([a-z]{2,10}:)?((?:/(?!/)|~/|[A-Za-z]:\\|\\\\)[^\n]*)")
 _LONGEST_SHOWN = 60
 
 
 def without_path(value: Any) -> Any:
     """A folder's own name alone, as a report is shared and a path tells of its author's machine."""
+    if isinstance(value, dict):
+        return {key: without_path(each) for key, each in value.items()}
     if isinstance(value, str) and (found := _ABSOLUTE_PATH.fullmatch(value)):
         return f"{found[1] or ''}{PureWindowsPath(found[2]).name}"
     return value

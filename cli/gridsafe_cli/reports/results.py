@@ -103,6 +103,8 @@ class Difference(NamedTuple):
     @classmethod
     def between(cls, later: Result, earlier: Result) -> "Difference":
         _, ours, theirs = np.intersect1d(later.seeds, earlier.seeds, return_indices=True)
+        # In the order of play, which matters where episodes depend on each other.
+        ours, theirs = np.sort(ours), theirs[ours.argsort()]
         tally = copy.copy(later.tally)
         tally.is_deterministic &= earlier.tally.is_deterministic
         estimates = []
@@ -154,7 +156,7 @@ def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> lis
     if manifest["kind"].startswith("probe"):
         left_out.append(f"{name} holds a probe, which has a plot of its own.")
         return []
-    settings = {key: without_path(value) for key, value in in_present_form(manifest["settings"]).items()}
+    settings = without_path(in_present_form(manifest["settings"]))
     is_eval = manifest["kind"] == "eval"
     trained = " ".join(str(settings[key]) for key in ("model", "algo") if key in settings)
     wanted = settings["episodes" if is_eval else "eval_episodes"]
@@ -166,8 +168,10 @@ def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> lis
         except (InputError, ImportError):
             left_out.append(f"{name} played {described['id']}, which is not installed in that form.")
             continue
-        tally = Tally(env, is_eval and is_deterministic(in_present_form(manifest["settings"]), env.world))
+        tally = Tally(env, is_eval and is_deterministic(settings, env.world))
         scored_under = conditions(settings, prompt.get("prompt_hash"), env.world)
+        if "clarify" in settings:
+            scored_under["parser"] = "present" if "clarify" in manifest["settings"] else "earlier"
         results.append(Result(run, tally, _earlier_world(described, env, folder), scored_under))
     envs = [result.tally.env for result in results]
     for env, record, place in stored_episodes(folder.episodes, envs):

@@ -26,13 +26,17 @@ def stored_episodes(
     log: JsonLines, envs: Sequence[EnvSpec]
 ) -> Iterator[tuple[EnvSpec, dict[str, Any], slice]]:
     """Each episode of these envs: its env, its record, and the place of that in the file."""
+    forms = [EnvSpec.stored({"id": env.id, "kwargs": env.kwargs}) for env in envs]
     met: dict[str, EnvSpec | None] = {}
     for record, place in log.with_places():
         if (key := repr((record["env"], record["kwargs"]))) not in met:
             met[key] = None
-            with suppress(InputError, ImportError):
-                met[key] = EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]})
-        if (env := met[key]) is not None and env in envs:
+            # It may be of a world that is not installed, or not among these.
+            with suppress(ValueError, ImportError):
+                met[key] = envs[
+                    forms.index(EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]}))
+                ]
+        if env := met[key]:
             yield env, record, place
 
 

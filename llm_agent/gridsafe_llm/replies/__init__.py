@@ -8,6 +8,7 @@
 time linear in the reply.
 """
 
+import functools
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -17,6 +18,8 @@ from gridsafe_llm.replies.framing import own_answer
 from gridsafe_llm.replies.sentences import split_sentences
 from gridsafe_llm.replies.verdict import chosen_move
 from gridsafe_llm.replies.vocabulary import MOVE_SPELLINGS, Spellings, vocabulary
+
+_SHORT = 200
 
 
 class Outcome(StrEnum):
@@ -44,6 +47,14 @@ def parse_reply(
         return FORFEIT, Outcome.CUT if isinstance(reply, CutReply) else Outcome.REFUSED
     if reply in answers:
         return answers.index(reply), Outcome.MOVE
-    text = vocabulary(tuple(answers), spellings).mark(with_fields_as_labels(own_answer(reply)))
-    move = chosen_move(split_sentences(text))
+    text = with_fields_as_labels(own_answer(reply))
+    move = (_read_again if len(text) < _SHORT else _read)(text, tuple(answers), spellings)
     return move, Outcome.INVALID if move == FORFEIT else Outcome.MOVE
+
+
+def _read(text: str, answers: tuple[str, ...], spellings: Spellings) -> int:
+    return chosen_move(split_sentences(vocabulary(answers, spellings).mark(text)))
+
+
+# Without its reasoning and its other fields, most of a model's replies are one of a few.
+_read_again = functools.lru_cache(maxsize=1024)(_read)

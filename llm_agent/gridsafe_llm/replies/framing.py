@@ -6,12 +6,16 @@ _REASONING_WORD = r"(?:think|thought|reason|analysis|scratch|reflect|monologue|d
 # A marker is known by a word in its name, as each family of models spells the rest in its own way.
 _MARKER = re.compile(
     rf"""
+    # This only saves time.
+    (?:(?=[<◁\[]|assistant|\.\.\.d)|\A)
+    (?:
       (?P<named>[<◁\[][\w:|/▁\uff5c-]{{0,24}}?{_REASONING_WORD}[\w:|/▁\uff5c-]{{0,24}}+[>▷\]])
     | (?P<opens><\|channel>|<\|channel\|>analysis|\A\s{{0,9}}+(?-i:analysis(?=[^\sa-z:]))|\AThinking\.\.\.$)
     | (?P<closes><channel\|>|<\|channel\|>(?:final|commentary)|assistant[ ]?final|^\.\.\.done[ ]thinking\.)
     | (?P<heading>^\[(?:final[ _])?(?:answer|action|move|output|response)\])
     | (?P<ends_turn>(?!\A)(?:<\|(?:im_end|eot_id|endoftext|end_of_text|user)\|>|<end_of_turn>|</s>|\[INST\]
         |(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>|<\|start\|>|<\uff5c)user))
+    )
     """,
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
