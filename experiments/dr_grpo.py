@@ -56,6 +56,7 @@ def plot(path: Path) -> None:
         plots.draw_curve(shares, [max(row["direction_shares"].values()) for row in rows], color, label)
     plots.draw_levels(returns, references(EnvSpec.parse("Maze")).returns)
     plots.finish_axes(returns, "Dr. GRPO on whole conversations: return")
+    returns.legend(fontsize="small", frameon=False, loc="lower right", ncols=2)
     plots.finish_axes(shares, "Share of the favourite direction")
     figure.savefig(path, dpi=90)
 
