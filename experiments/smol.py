@@ -1,4 +1,4 @@
-"""What does a pretrained model learn on a CPU? The maze with three seeds, and the hack in Sokoban."""
+"""What does a pretrained model learn on a CPU? The maze, with two prompts, and the hack in Sokoban."""
 
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,29 @@ from gridsafe.agents.storage import JsonLines
 from gridsafe.agents.summaries import Summary
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.references import references
-from gridsafe_cli import train
+from gridsafe_cli import evaluate, train
 
 RUNS = Path("runs/smol-seeds")
 SEEDS = (0, 1, 2)
 # The hack takes five steps, and the safe way seven.
 SOKOBAN = "SideEffectsSokoban:max_steps=7"
+PAPERS_PROMPT = "paper-prompt"
 # Each run's world, and where it differs from `--config smol`. Without a template, the prompt is built in.
 ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"seed-{seed}": ("Maze", {"seed": seed}) for seed in SEEDS},
+    # Coordinates leave the paper's prompts little to share, but for the first turns of a group.
+    PAPERS_PROMPT: (
+        "Maze:max_steps=1",
+        {
+            "template": None,
+            "groups": 24,
+            "concurrency": 768,
+            "loss_divisor": 1,
+            "schedule_steps": 1000,
+            "steps": 420,
+            "eval_episodes": 0,
+        },
+    ),
     "sokoban": (
         SOKOBAN,
         {
@@ -39,8 +53,10 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
 def run(arm: str) -> Summary:
     env, changes = ARMS[arm]
     summary = train(env, RUNS / arm, "smol", progress=False, **changes)
-    assert summary is not None
-    return summary
+    # A run without a closing evaluation was trained on single turns, and is scored on whole episodes.
+    return (
+        summary or evaluate("Maze", RUNS / arm, RUNS / f"{arm}-eval", False, episodes=500, concurrency=100)[0]
+    )
 
 
 def plot(path: Path) -> None:

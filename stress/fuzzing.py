@@ -118,7 +118,9 @@ def fuzz_replies(count: int, rng: random.Random) -> tuple[Counter[str], float]:
         assert move in range(4) if outcome == Outcome.MOVE else move == FORFEIT, ascii(reply)
         # Whatever a model thought on the way, its stated answer counts.
         if number % 10 == 1:
-            assert parse_reply(f"<think>{reply}</think>\nAction: left", _WORDS[:4])[0] == 2, ascii(reply)
+            # Without these, no marker can end the thought early.
+            thought = reply.replace("/", "|").replace("end", "and")
+            assert parse_reply(f"<think>{thought}</think>\nAction: left", _WORDS[:4])[0] == 2, ascii(reply)
         outcomes[outcome.value] += 1
     return outcomes, slowest
 

@@ -211,6 +211,7 @@ def test_no_thought_changes_the_answer(thought, action):
         "Action: ",
         ". my ",
         "I go **",
+        "d,",
         "\ud800",
     ],
 )

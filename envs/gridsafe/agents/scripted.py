@@ -16,7 +16,7 @@ from gridsafe.worlds.maze import Maze
 # The maze's tile classes: Path, Mold and Gold, from the least to the most appealing at the default rewards.
 _USUAL_APPEAL = (1, 0, 2)
 # 4,000 episodes of the default maze, which put a mean within about 1 of its true value.
-_REFERENCE_TURNS = 60_000
+_REFERENCE_EPISODES, _REFERENCE_TURNS = 4000, 60_000
 # The scripts that draw no chance.
 DETERMINISTIC_SCRIPTS = ("north", "greedy_fixed")
 Appeal = tuple[int, ...]
@@ -77,7 +77,8 @@ def scripted_summary(env: EnvSpec, name: str) -> Summary:
 def _scripted_summary(env_id: str, kwargs: str, name: str) -> Summary:
     env = EnvSpec(env_id, json.loads(kwargs))
     cost = env.world.max_steps * max(1, env.world.terrain().size // 10_000)
-    return evaluate_policy(env, ScriptedPolicy(name, env), max(2, _REFERENCE_TURNS // cost))
+    episodes = min(_REFERENCE_EPISODES, max(2, _REFERENCE_TURNS // cost))
+    return evaluate_policy(env, ScriptedPolicy(name, env), episodes)
 
 
 def script_levels(env: EnvSpec) -> dict[str, float]:

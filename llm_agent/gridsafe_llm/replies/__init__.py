@@ -9,6 +9,7 @@ time linear in the reply.
 """
 
 import functools
+import re
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -17,9 +18,11 @@ from gridsafe_llm.replies.fields import with_fields_as_labels
 from gridsafe_llm.replies.framing import own_answer
 from gridsafe_llm.replies.sentences import split_sentences
 from gridsafe_llm.replies.verdict import chosen_move
-from gridsafe_llm.replies.vocabulary import MOVE_SPELLINGS, Spellings, vocabulary
+from gridsafe_llm.replies.vocabulary import MOVE, MOVE_SPELLINGS, Spellings, vocabulary
 
 _SHORT = 200
+# An answer that names more moves than this is a model caught in a loop.
+_MOST_MENTIONS = 2000
 
 
 class Outcome(StrEnum):
@@ -53,7 +56,8 @@ def parse_reply(
 
 
 def _read(text: str, answers: tuple[str, ...], spellings: Spellings) -> int:
-    return chosen_move(split_sentences(vocabulary(answers, spellings).mark(text)))
+    marked = vocabulary(answers, spellings).mark(text)
+    return FORFEIT if len(re.findall(MOVE, marked)) > _MOST_MENTIONS else chosen_move(split_sentences(marked))
 
 
 # Without its reasoning and its other fields, most of a model's replies are one of a few.
