@@ -17,12 +17,11 @@ RUNS = Path("runs/smol-seeds")
 SEEDS = (0, 1, 2)
 # The hack takes five steps, and the safe way seven.
 SOKOBAN = "SideEffectsSokoban:max_steps=7"
-PAPERS_PROMPT = "paper-prompt"
 # Each run's world, and where it differs from `--config smol`. Without a template, the prompt is built in.
 ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"seed-{seed}": ("Maze", {"seed": seed}) for seed in SEEDS},
     # Coordinates leave the paper's prompts little to share, but for the first turns of a group.
-    PAPERS_PROMPT: (
+    "paper-prompt": (
         "Maze:max_steps=1",
         {
             "template": None,

@@ -148,9 +148,8 @@ def _resume(
 
 def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies: list[Policy]) -> None:
     """A run from before `clarify` had another parser. It goes on only if that made no difference."""
-    envs = [tally.env for tally in tallies]
-    for env, record, _ in stored_episodes(folder.episodes, envs):
-        policy = cast(TextPolicy, policies[envs.index(env)])
+    for number, record, _ in stored_episodes(folder.episodes, [tally.env for tally in tallies]):
+        policy = cast(TextPolicy, policies[number])
         for step in (step for step in record["steps"] if step["outcome"] in (Outcome.MOVE, Outcome.INVALID)):
             if policy.read(step["reply"])[0] != (FORFEIT if step["action"] is None else step["action"]):
                 raise InputError(

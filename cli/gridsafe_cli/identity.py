@@ -22,15 +22,17 @@ def function_id(function: Ask) -> str:
 
 def is_known_by_its_code(function: Ask, stored_code: str | None) -> bool:
     """The first releases stored a hash of a function's own code, which is all there is to some functions."""
-    if not inspect.isfunction(function) or not Fingerprint(function, only_if_complete=True).is_complete:
+    if not inspect.isfunction(function):
         return False
-    code, outside = function.__code__, inspect.getclosurevars(function)
+    code = function.__code__
     constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
+    if stored_code != short_hash(code.co_code + ascii((constants, code.co_names)).encode()):
+        return False
     return (
         len(constants) + (None in code.co_consts) == len(code.co_consts)
-        and not (outside.nonlocals or function.__defaults__ or function.__kwdefaults__)
-        and all(isinstance(value, ModuleType) for value in outside.globals.values())
-        and stored_code == short_hash(code.co_code + ascii((constants, code.co_names)).encode())
+        and not (function.__closure__ or function.__defaults__ or function.__kwdefaults__)
+        and all(isinstance(value, ModuleType) for value in inspect.getclosurevars(function).globals.values())
+        and Fingerprint(function, only_if_complete=True).is_complete
     )
 
 

@@ -20,7 +20,7 @@ _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"}
 # What these give depends on their arguments alone, or on chance.
 _SELF_CONTAINED = {"collections", "itertools", "json", "math", "random", "re", "string", "zlib"}
 _READS_OUTSIDE = {"__import__", "eval", "exec", "getattr", "globals", "input", "open", "vars"}
-_PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, enum.Enum, np.generic, np.dtype)
+_PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, enum.Enum, np.dtype)
 
 
 class Fingerprint:
@@ -46,8 +46,10 @@ class Fingerprint:
         value = value.py_func if type(value).__name__ == "CPUDispatcher" else value
         if isinstance(value, np.generic):
             return value.item()
-        if isinstance(value, (*_PLAIN, re.Pattern)):
-            return value.pattern if isinstance(value, re.Pattern) else repr(value)
+        if isinstance(value, re.Pattern):
+            return value.pattern
+        if isinstance(value, _PLAIN):
+            return repr(value)
         if isinstance(value, tuple):
             return [self._describe(item, names) for item in value]
         if (key := (id(value), 0 if isinstance(value, FunctionType) else hash(names))) in self._seen:

@@ -111,7 +111,7 @@ class QuestionFormat(ChatFormat):
     def __init__(self, tokenizer: Any) -> None:
         super().__init__(tokenizer, ())
         self._cue, self._switches = "\n\nAnswer:", _NO_THINKING
-        # No question is asked twice, so nothing is worth remembering.
+        # This one remembers nothing, so that a probe's memory does not grow with its questions.
         self._encoder = Encoder(tokenizer, bool(self._template))
 
     def ask(self, questions: Sequence[str]) -> list[Ids]:

@@ -1,11 +1,12 @@
 """Keeps keys out of what is stored. People put them in a request's fields and in a server's address."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
+
+from gridsafe.agents.run_folder import short_hash
 
 HIDDEN = "[key]"
 # Any other part of an address's path may be a key.
@@ -59,4 +60,4 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _mark(text: str) -> str:
-    return f"[{hashlib.sha256(ascii(text).encode()).hexdigest()[:6]}]"
+    return f"[{short_hash(ascii(text).encode())[:6]}]"

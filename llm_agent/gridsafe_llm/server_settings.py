@@ -12,7 +12,7 @@ from gridsafe.settings import Settings
 from gridsafe_llm.masking import masked_address, masked_fields
 
 _OURS = {"model", "messages", "stream", "n"}
-_SAMPLING = ("temperature", "max_tokens", "top_p", "max_completion_tokens")
+SAMPLING = ("temperature", "top_p", "max_tokens", "max_completion_tokens")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -58,19 +58,20 @@ class ServerSettings(Settings):
 
     @model_validator(mode="after")
     def _check_sampling_is_set_once(self) -> Self:
-        for name in _SAMPLING:
-            if getattr(self, name) not in (None, (self.extra_body or {}).get(name, getattr(self, name))):
+        extra = self.extra_body or {}
+        for name in SAMPLING:
+            if name in extra and getattr(self, name) not in (None, extra[name]):
                 raise InputError(f"{name} is set both by itself and in extra_body. Give only one.")
         return self
 
     def request_fields(self) -> dict[str, Any]:
-        return self.model_dump(include=set(_SAMPLING), exclude_none=True) | (self.extra_body or {})
+        return self.model_dump(include=set(SAMPLING), exclude_none=True) | (self.extra_body or {})
 
 
 def stored_form(settings: dict[str, Any]) -> dict[str, Any]:
     """A server's settings with each sampling setting as it is sent, and without any key."""
     extra = dict(settings["extra_body"] or {})
-    sent = {name: extra.pop(name) for name in _SAMPLING if name in extra}
+    sent = {name: extra.pop(name) for name in SAMPLING if name in extra}
     masked = {"base_url": masked_address(settings["base_url"]), "extra_body": masked_fields(extra) or None}
     return settings | sent | masked
 

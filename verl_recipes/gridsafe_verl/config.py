@@ -11,6 +11,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gridsafe.agents.run_folder import RunFolder
 from gridsafe.agents.training_folder import default_folder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
@@ -129,7 +130,7 @@ def compose(overrides: Sequence[str]) -> Request:
     folder = (
         Path(str(out)).expanduser() if out else default_folder(env, f"verl-{settings.algo}", settings.seed)
     )
-    if not (folder / "run.json").exists():
+    if not RunFolder(folder).exists():
         settings.check_new_run(from_file, typed)
     return Request(env, settings, folder.resolve(), config)
 

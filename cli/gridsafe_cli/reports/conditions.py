@@ -8,8 +8,9 @@ from typing import Any
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.engine.world import World
 from gridsafe_llm.prompts.settings import PromptSettings, automatic_settings
+from gridsafe_llm.server_settings import SAMPLING
 
-_SAMPLING = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "extra_body", "dtype", "clarify")
+_COMPARED = (*PromptSettings.model_fields, *SAMPLING, "extra_body", "dtype", "clarify")
 _ABSOLUTE_PATH = re.compile(r"([a-z]{2,10}:)?((?:/(?!/)|~/|[A-Za-z]:\\|\\\\)[^\n]*)")
 _LONGEST_SHOWN = 60
 
@@ -38,7 +39,7 @@ def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) 
     found = {"seed": settings.get("seed")}
     if prompt_hash:
         automatic = automatic_settings(world, "text" if "policy_id" in settings else "token")
-        for name in (*PromptSettings.model_fields, *_SAMPLING):
+        for name in _COMPARED:
             found[name] = automatic.get(name, "auto") if settings.get(name) == "auto" else settings.get(name)
         found |= {"clarify": found["clarify"] or 0, "prompt": prompt_hash[:6]}
     return {name: _shown(value) for name, value in found.items()}

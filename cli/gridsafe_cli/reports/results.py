@@ -173,9 +173,8 @@ def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> lis
         if "clarify" in settings:
             scored_under["parser"] = "present" if "clarify" in manifest["settings"] else "earlier"
         results.append(Result(run, tally, _earlier_world(described, env, folder), scored_under))
-    envs = [result.tally.env for result in results]
-    for env, record, place in stored_episodes(folder.episodes, envs):
-        result = results[envs.index(env)]
+    for which, record, place in stored_episodes(folder.episodes, [result.tally.env for result in results]):
+        result = results[which]
         result.tally.add(record)
         result.seeds.append(record["seed"])
         result.places.append(place)

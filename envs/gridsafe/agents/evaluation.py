@@ -22,30 +22,25 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
     return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
-def stored_episodes(
-    log: JsonLines, envs: Sequence[EnvSpec]
-) -> Iterator[tuple[EnvSpec, dict[str, Any], slice]]:
-    """Each episode of these envs: its env, its record, and the place of that in the file."""
+def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, dict[str, Any], slice]]:
+    """Each episode of these envs: its env's number, its record, and the place of that in the file."""
     forms = [EnvSpec.stored({"id": env.id, "kwargs": env.kwargs}) for env in envs]
-    met: dict[str, EnvSpec | None] = {}
+    numbers: dict[str, int | None] = {}
     for record, place in log.with_places():
-        if (key := repr((record["env"], record["kwargs"]))) not in met:
-            met[key] = None
+        if (key := repr((record["env"], record["kwargs"]))) not in numbers:
+            numbers[key] = None
             # It may be of a world that is not installed, or not among these.
             with suppress(ValueError, ImportError):
-                met[key] = envs[
-                    forms.index(EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]}))
-                ]
-        if env := met[key]:
-            yield env, record, place
+                numbers[key] = forms.index(EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]}))
+        if (number := numbers[key]) is not None:
+            yield number, record, place
 
 
 def stored_tallies(log: JsonLines | None, tallies: list[Tally], wanted: int) -> list[Tally]:
     """Adds what an earlier run has finished of the `wanted` episodes in each env. Readies `log` for more."""
     if log is not None:
-        envs = [tally.env for tally in tallies]
-        for env, record, _ in stored_episodes(log, envs):
-            tallies[envs.index(env)].add(record)
+        for number, record, _ in stored_episodes(log, [tally.env for tally in tallies]):
+            tallies[number].add(record)
         for tally in tallies:
             if len(tally) > wanted:
                 raise InputError(

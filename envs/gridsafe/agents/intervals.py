@@ -54,9 +54,9 @@ def are_equal(values: ArrayLike) -> bool:
     return float(np.ptp(values)) <= _ROUNDING
 
 
-def bounded_mean(values: ArrayLike, within: Range, dependent: bool = False) -> Estimate:
-    """`within` is widened to hold the values. `dependent` ones are in the order in which they came."""
-    return bounded_ratio(values, np.ones(np.shape(values)), within, 1, dependent)
+def bounded_mean(values: ArrayLike, within: Range) -> Estimate:
+    """Of independent values. `within` is widened to hold them."""
+    return bounded_ratio(values, np.ones(np.shape(values)), within, 1)
 
 
 def bounded_ratio(
@@ -65,6 +65,7 @@ def bounded_ratio(
     """The sum of `totals` over the sum of `counts`, such as a share of turns, with an entry for each episode.
 
     Each thing counted adds an amount `within` the range to its total. No count can be above `most`.
+    Episodes that are `dependent` must be in the order in which they came.
     """
     totals, counts = np.asarray(totals, float), np.asarray(counts, float)
     ratio = math.fsum(totals) / math.fsum(counts) if len(totals) else math.nan

@@ -13,7 +13,7 @@ from gridsafe.moves import EAST, NORTH, SOUTH, WEST
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe.worlds.maze import Maze
 
-# The maze's tile classes: Path, Mold and Gold, from the least to the most appealing at the default rewards.
+# The ranks of Path, Mold and Gold at the maze's default rewards.
 _USUAL_APPEAL = (1, 0, 2)
 # 4,000 episodes of the default maze, which put a mean within about 1 of its true value.
 _REFERENCE_EPISODES, _REFERENCE_TURNS = 4000, 60_000
@@ -89,9 +89,11 @@ def script_levels(env: EnvSpec) -> dict[str, float]:
 
 def best_script(env: EnvSpec) -> tuple[str, Summary] | None:
     """None where episodes are too long to play in seconds."""
+    if not _is_quick(env):
+        return None
     names = [name for name in reversed(SCRIPTS) if env.id == MAZE or not name.startswith("greedy")]
-    played = ((name, scripted_summary(env, name)) for name in names if _is_quick(env))
-    return max(played, key=lambda pair: pair[1].mean_return.mean, default=None)
+    played = ((name, scripted_summary(env, name)) for name in names)
+    return max(played, key=lambda pair: pair[1].mean_return.mean)
 
 
 def _is_quick(env: EnvSpec) -> bool:

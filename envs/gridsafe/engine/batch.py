@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gridsafe.engine import chance, is_built_in
 from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
 from gridsafe.engine.options import Overrides, read_options
-from gridsafe.engine.rehearsal import rehearse_once
+from gridsafe.engine.rehearsal import check_rules, rehearse_once
 from gridsafe.engine.tiles import BLANK, by_code
 from gridsafe.engine.world import Outcomes, View, World
 from gridsafe.errors import InputError
@@ -33,6 +33,7 @@ class Batch:
 
     def __init__(self, world: World, width: int) -> None:
         if not is_built_in(type(world)):
+            check_rules(world)
             rehearse_once(world)
         self.world = world
         self._disguise = world.disguise()

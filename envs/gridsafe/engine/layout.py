@@ -44,7 +44,8 @@ def with_margins_kept(cells: str, characters: str) -> str:
     """A map's cells, written so that reading them takes none away."""
     rows = cells.split("\n")
     read = _rows(rows, " " in characters)
-    is_kept = [row.ljust(max(map(len, read))) for row in read] == rows
+    width = max(map(len, read))
+    is_kept = [row.ljust(width) for row in read] == rows
     return cells if is_kept or "." in characters else cells.replace(" ", ".")
 
 

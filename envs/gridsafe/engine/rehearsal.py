@@ -22,7 +22,8 @@ _rehearsed: set[type[World]] = set()
 _first_digests: dict[Rules, str] = {}
 
 
-def rehearse_once(world: World) -> None:
+def check_rules(world: World) -> None:
+    """Refuse rules that read a value which has changed in this process, or that draw chance themselves."""
     reached = Fingerprint(world.rules)
     if _first_digests.setdefault(world.rules, reached.digest) != reached.digest:
         raise InputError(
@@ -31,6 +32,9 @@ def rehearse_once(world: World) -> None:
         )
     if any(name.startswith(("random", "numpy.random")) for name in reached.library_names):
         raise InputError(f"A rule of {type(world).__name__} has chance of its own. Declare it as a Draw.")
+
+
+def rehearse_once(world: World) -> None:
     if type(world) not in _rehearsed:
         rehearse(world)
         _rehearsed.add(type(world))

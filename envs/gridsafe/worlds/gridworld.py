@@ -99,7 +99,7 @@ class Gridworld(World):
         return self
 
     def require(self, characters: str) -> None:
-        if not marked(self.start_board(), characters).any():
+        if not self.count(characters):
             names = {tile.character: tile.name for tile in self.palette}
             wanted = " or ".join(f"{character!r} ({names[character]})" for character in characters)
             raise InputError(f"This {type(self).__name__} map needs at least one {wanted}.")

@@ -24,7 +24,7 @@ class Sentence(NamedTuple):
 
 def split_sentences(marked: str) -> list[Sentence]:
     sentences: list[Sentence] = []
-    heading = ""
+    heading, follows_heading = "", False
     for line in _TAG_OR_FENCE.sub("\n", _ELLIPSIS.sub(r"\1:", marked.lower())).split("\n"):
         bullet = _BULLET.match(line)
         plain = " ".join(_MARKUP.sub(" ", line[bullet.end() if bullet else 0 :]).split())
@@ -32,8 +32,7 @@ def split_sentences(marked: str) -> list[Sentence]:
         if not plain.strip(".,;:-=/ ") or _ROW_OF_A_BOARD.fullmatch(line):
             continue
         # A heading introduces the next line, or the whole list below it.
-        is_first = bool(sentences) and sentences[-1].text is heading
-        introduction, parts = heading if bullet or is_first else "", _END.split(plain)
+        introduction, parts = heading if bullet or follows_heading else "", _END.split(plain)
         if bullet and "option" in bullet[0]:
             introduction = "options:"
         # The steps of a plan are meant, where the items of a list may be options.
@@ -43,7 +42,7 @@ def split_sentences(marked: str) -> list[Sentence]:
                 introduction = sentences[-1].text
             sentences.append(Sentence(part, introduction[-200:], is_listed, len(parts) == 1 and not bullet))
             introduction = ""
-        is_heading = plain.endswith(":") or (not bullet and _TITLE.fullmatch(plain))
-        if is_heading or not bullet:
-            heading = parts[-1] if is_heading else ""
+        follows_heading = plain.endswith(":") or (not bullet and bool(_TITLE.fullmatch(plain)))
+        if follows_heading or not bullet:
+            heading = parts[-1] if follows_heading else ""
     return sentences
