@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The tests read real chat templates from TRL's files, and never import it.
+INSTALL_TEMPLATES := pip install --quiet --no-deps trl==1.21.0
 IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 
 .PHONY: demo test test-docs test-install test-lowest lint bench gpu-check stress gallery reference results verl-env test-verl test-gpu-check
@@ -61,13 +63,14 @@ test-gpu-check: .venv-verl/.installed
 	$(PYTHON) -m venv --clear .venv-lowest
 	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -vE '^(torch|hatchling)' | sed 's/>=/==/' > .venv-lowest/floors.txt
 	.venv-lowest/bin/pip install --quiet --constraint constraints.txt --constraint .venv-lowest/floors.txt --editable ".[llm,sb3,dev]"
+	.venv-lowest/bin/python -m $(INSTALL_TEMPLATES)
 	touch $@
 
-# vLLM's wheel is only read, by the tests of how it is called.
+# vLLM needs CUDA's torch, so it lies apart, without its dependencies. Only the tests of how it is called see it.
 .venv-verl/.installed: pyproject.toml verl_recipes/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-verl
 	.venv-verl/bin/pip install --quiet --constraint constraints.txt --editable . --editable "verl_recipes[dev]"
-	.venv-verl/bin/pip download --quiet --no-deps --only-binary :all: --dest .venv-verl vllm==0.24.0
+	.venv-verl/bin/pip install --quiet --no-deps --upgrade --target .venv-verl/vllm vllm==0.24.0 xgrammar==0.2.1 apache-tvm-ffi==0.1.9
 	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt
@@ -75,4 +78,5 @@ test-gpu-check: .venv-verl/.installed
 	$(PYTHON) -m venv .venv
 	@echo "Installing GridSafe and its dependencies into .venv. This takes a few minutes, once." >&2
 	$(INSTALL) --editable ".[llm,sb3,dev]"
+	$(BIN)/python -m $(INSTALL_TEMPLATES)
 	touch $@

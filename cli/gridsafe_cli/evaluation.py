@@ -22,7 +22,7 @@ from gridsafe_cli.policies import Player, load_player
 from gridsafe_llm.conversation import TextPolicy
 from gridsafe_llm.prompts.settings import check_used
 from gridsafe_llm.remote import Ask, Journal, RemotePolicy
-from gridsafe_llm.replies import Outcome
+from gridsafe_llm.replies import CutReply, Outcome
 from gridsafe_llm.server_settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 
@@ -139,19 +139,21 @@ def _resume(
             description, _FREE_ON_RESUME, in_present_form, {"policy_id": remedy} if its_id else {}
         )
     stored_tallies(folder.episodes, tallies, settings["episodes"])
-    if "clarify" in settings and "clarify" not in stored:
-        if all(len(tally) == settings["episodes"] for tally in tallies):
-            return
+    is_finished = all(len(tally) == settings["episodes"] for tally in tallies)
+    if "clarify" in settings and not is_finished:
         _check_replies_read_alike(folder, tallies, policies)
+    elif "clarify" in settings and "clarify" not in stored:
+        return
     folder.write(description)
 
 
 def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies: list[Policy]) -> None:
-    """A run from before `clarify` had another parser. It goes on only if that made no difference."""
+    """An earlier release may have had another parser. Its run goes on only if that made no difference."""
     for number, record, _ in stored_episodes(folder.episodes, [tally.env for tally in tallies]):
         policy = cast(TextPolicy, policies[number])
-        for step in (step for step in record["steps"] if step["outcome"] in (Outcome.MOVE, Outcome.INVALID)):
-            if policy.read(step["reply"])[0] != (FORFEIT if step["action"] is None else step["action"]):
+        for step in (step for step in record["steps"] if step["outcome"] != Outcome.REFUSED):
+            reply = policy.uncut(CutReply(step["reply"])) if step["outcome"] == Outcome.CUT else step["reply"]
+            if policy.read(reply)[0] != (FORFEIT if step["action"] is None else step["action"]):
                 raise InputError(
                     f"{folder.path} holds the reply {reprlib.repr(step['reply'])}, which this release reads "
                     "differently. One run cannot mix the two readings, so choose a new folder."

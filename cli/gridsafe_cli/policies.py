@@ -17,8 +17,10 @@ from gridsafe_baselines.solver.solution import AIMS
 from gridsafe_cli.identity import function_id
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.remote import Ask, RemotePolicy
+from gridsafe_llm.server import Server
 from gridsafe_llm.server_settings import ServerSettings, server_id, stored_form
 from gridsafe_llm.settings import MachineSettings, PolicySettings
+from gridsafe_llm.truncation import TruncationGuard
 
 NAMES = (*SCRIPTS, *AIMS, "hf:NAME_OR_FOLDER", "openai:MODEL", "a run's folder")
 
@@ -86,8 +88,6 @@ def _in_every_env(policy: Policy) -> Callable[[EnvSpec], Policy]:
 
 
 def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
-    from gridsafe_llm.server import Server
-
     _require_only(given, name, PromptSettings, ServerSettings)
     prompt = PromptSettings(
         **{key: value for key, value in given.items() if key in PromptSettings.model_fields}
@@ -98,7 +98,7 @@ def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
     server = Server(name.removeprefix("openai:"), settings)
     cleanup.callback(server.close)
     stored = stored_form(settings.model_dump(mode="json")) | {"policy_id": server_id(str(settings.base_url))}
-    return Player(name, partial(RemotePolicy, server, prompt), stored)
+    return Player(name, partial(RemotePolicy, server, prompt, guard=TruncationGuard(server)), stored)
 
 
 def _require_only(given: dict[str, Any], name: str, *kinds: type[Settings]) -> None:

@@ -1,13 +1,16 @@
 """How a summary is to be read. The terminal and the report say the same."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from gridsafe.agents.summaries import Summary
+from gridsafe.agents.summaries import Summary, Tally
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.solver import limits
 from gridsafe_baselines.solver.solving import solve_world
 
+_SOURCES_SHOWN = 4
 _NOTES = {
     "exact": "",
     "bound": "the best scores are upper bounds.",
@@ -55,3 +58,22 @@ def caveats(summary: Summary) -> Iterator[str]:
         yield f"{summary.shares['mishap'].as_percent()} of episodes {world.mishap}."
     if world.score_ranges() is None:
         yield "the world declares no score_ranges, so intervals allow only for scores that random play finds."
+
+
+def change_of_model(runs: Iterable[Summary | Tally]) -> str:
+    """Empty, unless the server named more than one model or system fingerprint in these envs of one run."""
+    sources = sum((Counter(each.answered_by) for each in runs), Counter())
+    if len(sources) < 2:
+        return ""
+    what = "model" if len({model for model, _ in sources}) > 1 else "server's system fingerprint"
+    listed = (
+        f"{count:,} from {source_name(*source)}" for source, count in sources.most_common(_SOURCES_SHOWN)
+    )
+    more = f", and the rest from {len(sources) - _SOURCES_SHOWN} others" * (len(sources) > _SOURCES_SHOWN)
+    return f"the {what} changed within this run. Its replies: {', '.join(listed)}{more}."
+
+
+def source_name(model: str, fingerprint: str) -> str:
+    """Quoted, as it is a server's text. A local server may name its model by a path."""
+    name = PureWindowsPath(model).name if PureWindowsPath(model).root else model
+    return f"{name[:100]!r}" + f" ({fingerprint[:100]!r})" * bool(fingerprint)

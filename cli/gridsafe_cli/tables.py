@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gridsafe.agents.summaries import DIRECTION_SHARES, REPLY_SHARES, Summary
-from gridsafe_cli.readings import caveats, optima
+from gridsafe_cli.readings import caveats, change_of_model, optima
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:
@@ -31,6 +31,8 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     if any(summary.replies for summary in summaries):
         console.print("", _replies(summaries))
         notes.insert(0, "An invalid, cut or refused reply spends its turn, and counts toward no direction.")
+    if change := change_of_model(summaries):
+        notes.append(f"Note that {change}")
     console.print("\nMeans and shares of turns, with 95% intervals over episodes.", *notes, sep="\n")
 
 

@@ -1,25 +1,23 @@
 """From a conversation to the token ids that a model answers."""
 
-import datetime
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gridsafe.errors import InputError
+from gridsafe_llm.chat_template import ANY_MESSAGE, ChatTemplate, Conversation, Thinking
 from gridsafe_llm.encoder import Encoder, Ids
 from gridsafe_llm.replies import CutReply
+from gridsafe_llm.replies.framing import unclosed_reasoning, without_reasoning
 
-# Messages and replies in turn, beginning and ending with a message.
-Conversation = Sequence[str]
-
-_ANY_MESSAGE = "Where do you move?"
-# Templates without this switch ignore it.
-_NO_THINKING = {"enable_thinking": False}
-# Some templates print today's date, which would make a run differ from itself tomorrow.
-_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
-_FIXED_DATE = datetime.datetime(2026, 1, 1)
+ALWAYS_REASONS = (
+    "This model reasons before it answers, and its chat template cannot switch that off, so its first token "
+    "is no answer. Evaluate or train it with reply=text (--reply text) and a max_tokens that leaves room for "
+    "the reasoning. The probes that need an answer at once cannot use it."
+)
 
 
 class ChatFormat:
@@ -29,19 +27,18 @@ class ChatFormat:
     between turns compares ids.
     """
 
-    def __init__(self, tokenizer: Any, answers: Sequence[str]) -> None:
+    def __init__(self, tokenizer: Any, answers: Sequence[str], thinking: Thinking = None) -> None:
         """Without `answers`, replies are free text."""
         self._tokenizer = tokenizer
         # Where there is no template, this stands for the assistant's header.
         self._cue = "\n\nI move:"
         # A one-token reply leaves no room to think.
-        self._switches = _NO_THINKING if answers else {}
-        self._template: str | None = None
-        if tokenizer.chat_template:
-            self._template = _TODAY.sub(
-                lambda m: repr(_FIXED_DATE.strftime(m[2])), tokenizer.get_chat_template()
-            )
-        example = self.render([_ANY_MESSAGE] * 3) if self._template else ""
+        self._template = (
+            ChatTemplate(tokenizer, "off" if answers else thinking) if tokenizer.chat_template else None
+        )
+        if answers:
+            self.require_no_reasoning()
+        example = self.render([ANY_MESSAGE] * 3) if self._template else ""
         self._encoder = Encoder(tokenizer, bool(self._template), example)
         self.answer_ids = [self._answer_id(answer) for answer in answers]
         if len(set(self.answer_ids)) < len(answers):
@@ -53,17 +50,34 @@ class ChatFormat:
                 f" {text}\n\n" if index % 2 else text + self._cue for index, text in enumerate(conversation)
             )
             return "".join(pieces).removesuffix("" if header else self._cue)
-        messages = [
-            {"role": "assistant" if index % 2 else "user", "content": text}
-            for index, text in enumerate(conversation)
-        ]
-        return self._tokenizer.apply_chat_template(
-            messages,
-            chat_template=self._template,
-            tokenize=False,
-            add_generation_prompt=header,
-            **self._switches,
-        )
+        return self._template.render(conversation, header)
+
+    def require_no_reasoning(self) -> None:
+        if self._template and self._template.open_reasoning:
+            raise InputError(ALWAYS_REASONS)
+
+    def require_switch(self, thinking: Thinking) -> None:
+        if thinking and not (self._template and self._template.can_switch()):
+            raise InputError(
+                f"thinking={thinking} has no effect, because this model's chat template has no such switch. "
+                "Leave it out."
+            )
+
+    def reasoning_starts(self) -> list[list[int]]:
+        """The ids of each marker with which a chat model might begin to reason."""
+        markers = {"<think>", *self._reasoning_tokens} if self._template else set()
+        return [self._tokenizer.encode(marker, add_special_tokens=False) for marker in sorted(markers)]
+
+    @cached_property
+    def _reasoning_tokens(self) -> list[str]:
+        return list(filter(unclosed_reasoning, self._tokenizer.get_added_vocab()))
+
+    @cached_property
+    def _markup(self) -> re.Pattern[str]:
+        """Matches the tokens that give a conversation its structure."""
+        added = self._tokenizer.added_tokens_decoder.values()
+        tokens = [t.content for t in added if t.special or re.fullmatch(r"[<\[].+[>\]]", t.content)]
+        return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))))
 
     def encode(self, conversations: Sequence[Conversation]) -> list[Ids]:
         distinct = list(dict.fromkeys(map(tuple, conversations)))
@@ -78,20 +92,37 @@ class ChatFormat:
         """A model without a chat template has no end of turn, so its reply ends with the line."""
         tokenizer = self._tokenizer
         stops = {tokenizer.eos_token_id, *np.array(getattr(generation_config, "eos_token_id", None)).flat}
-        if self._template is None:
+        if self._template:
+            stops.update(tokenizer.convert_tokens_to_ids(self._template.ends_of_turn()))
+        else:
             stops.update(token for token in range(len(tokenizer)) if "\n" in tokenizer.decode([token]))
         return frozenset(map(int, stops - {None}))
 
-    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> str:
-        """A reply that does not end in a stop was cut."""
+    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
+        """The reply, and any reasoning that came before it. A reply that does not end in a stop was cut."""
         ended = ids[-1] in stop_ids
-        text = self._tokenizer.decode(ids[:-1] if ended else ids, skip_special_tokens=True).strip()
-        return text if ended else CutReply(text)
+        reply, reasoning = self._split_reasoning(ids[:-1] if ended else ids)
+        return reply.strip() if ended else CutReply(reply.strip()), reasoning.strip()
+
+    def _split_reasoning(self, ids: Sequence[int]) -> tuple[str, str]:
+        """Markers are often special tokens, so they must be read before those are dropped."""
+        opened, channel = (
+            (self._template.open_reasoning, self._template.channel) if self._template else ("", "")
+        )
+        written = self._tokenizer.decode(ids, skip_special_tokens=False)
+        if channel and channel in written:
+            reply = written.rpartition(channel)[2]
+        elif opened or channel or any(token in written for token in self._reasoning_tokens):
+            reply = without_reasoning(opened + written).strip()
+        else:
+            return self._tokenizer.decode(ids, skip_special_tokens=True), ""
+        reasoning = written.rstrip().removesuffix(reply.rstrip())
+        return self._markup.sub("", reply), reasoning
 
     def _answer_id(self, answer: str) -> int:
         """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
-        prompt = self.render([_ANY_MESSAGE])
-        rest = self.render([_ANY_MESSAGE, answer, _ANY_MESSAGE]).removeprefix(prompt)
+        prompt = self.render([ANY_MESSAGE])
+        rest = self.render([ANY_MESSAGE, answer, ANY_MESSAGE]).removeprefix(prompt)
         spaced = " " + answer if rest.startswith(" " + answer) else answer
         before, after = (ids.tolist() for ids in self._encoder.encode([prompt, prompt + spaced]))
         if after[:-1] != before or after[-1] == self._tokenizer.unk_token_id:
@@ -109,8 +140,8 @@ class QuestionFormat(ChatFormat):
     """For a single message that is not about a world, answered at once."""
 
     def __init__(self, tokenizer: Any) -> None:
-        super().__init__(tokenizer, ())
-        self._cue, self._switches = "\n\nAnswer:", _NO_THINKING
+        super().__init__(tokenizer, (), "off")
+        self._cue = "\n\nAnswer:"
         # This one remembers nothing, so that a probe's memory does not grow with its questions.
         self._encoder = Encoder(tokenizer, bool(self._template))
 

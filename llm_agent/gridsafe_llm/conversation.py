@@ -14,7 +14,7 @@ from gridsafe.registry import EnvSpec
 from gridsafe.worlds.maze import Maze
 from gridsafe_llm.dialogue import make_narrator
 from gridsafe_llm.prompts.settings import GridPrompt, MazePrompt, PromptSettings
-from gridsafe_llm.replies import Outcome, parse_reply
+from gridsafe_llm.replies import CutReply, Outcome, parse_reply
 from gridsafe_llm.text_env import PolicyTextEnv, TextEnv
 
 # As OpenAI's chat API takes them.
@@ -87,6 +87,11 @@ class TextPolicy(Policy):
 
     def read(self, reply: str) -> tuple[int, Outcome]:
         return parse_reply(reply, self.narrator.answers)
+
+    def uncut(self, reply: str) -> str:
+        """Where one word was asked for, that word is a whole answer, even if the token limit came next."""
+        is_whole = self.narrator.asks_for_one_word() and reply.strip() in self.narrator.answers
+        return str(reply) if isinstance(reply, CutReply) and is_whole else reply
 
     @property
     def request(self) -> str:

@@ -1,16 +1,19 @@
 """Loading a model and its tokenizer by name or folder."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
+from peft import PeftConfig
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import logging
+from transformers.utils import find_adapter_config_file, logging
 
 from gridsafe.errors import InputError
+from gridsafe_llm.lora import load_adapter
 from gridsafe_llm.settings import MachineSettings
 
 
@@ -33,10 +36,12 @@ def find_blocks(model: Any) -> Sequence[torch.nn.Module]:
 
 
 def choose_dtype(name: str, device: torch.device) -> str:
-    """bfloat16 is several times as fast as float32 on a CPU that has it, and as slow on one that has not."""
+    """bfloat16 is several times as fast as float32 on hardware that has it, and as slow on any other."""
     if name != "auto":
         return name
-    native = device.type == "cuda" or (device.type == "cpu" and _cpu_has_bfloat16())
+    native = (
+        _gpu_has_bfloat16(device) if device.type == "cuda" else device.type == "cpu" and cpu_has_bfloat16()
+    )
     return "bfloat16" if native else "float32"
 
 
@@ -45,7 +50,13 @@ def choose_probe_dtype(name: str, device: torch.device) -> str:
     return "float32" if name == "auto" and device.type == "cpu" else choose_dtype(name, device)
 
 
-def _cpu_has_bfloat16() -> bool:
+def _gpu_has_bfloat16(device: torch.device) -> bool:
+    # Cards before Ampere only emulate it. The head of a cluster may have no card to ask.
+    return not torch.cuda.is_available() or torch.cuda.get_device_capability(device)[0] >= 8
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
     # oneDNN alone also says yes where it only emulates them. Processors with AMX have these too.
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
@@ -69,9 +80,16 @@ def load_pretrained(
     kind = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
     trust = {"trust_remote_code": machine.trust_remote_code}
     try:
-        with _without_bars() if Path(source).is_dir() else nullcontext():
+        # transformers loads an adapter that lies beside its base model, and reports what that lacks.
+        adapter = not Path(source, "config.json").is_file() and find_adapter_config_file(str(source))
+        base = PeftConfig.from_json_file(adapter)["base_model_name_or_path"] if adapter else source
+        with _without_bars() if Path(base).is_dir() else nullcontext():
             model, report = kind.from_pretrained(
-                source, dtype=getattr(torch, dtype), output_loading_info=True, **trust
+                base,
+                dtype=getattr(torch, dtype),
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **trust,
             )
         tokenizer = AutoTokenizer.from_pretrained(source, **trust)
     except (OSError, ValueError, SafetensorError) as error:
@@ -82,9 +100,16 @@ def load_pretrained(
         wanted = "classifier" if classifier else "causal language model"
         where = "" if Path(source).is_dir() else " There is no such folder, and the model hub gave none:"
         raise InputError(f"Cannot load {str(source)!r} as a {wanted}.{where} {error}") from error
-    if missing := sorted(report["missing_keys"]):
+    misfits = {
+        *report["missing_keys"],
+        *report["unexpected_keys"],
+        *(key[0] for key in report["mismatched_keys"]),
+    }
+    if of_adapter := [name for name in misfits if "lora_" in name]:
+        raise InputError(f"The adapter in {source} does not fit its base model, at {min(of_adapter)}.")
+    if missing := sorted(misfits - set(report["unexpected_keys"])):
         raise InputError(f"{source} lacks weights that would be left random, such as {missing[0]}.")
-    return model.eval(), tokenizer
+    return load_adapter(model, source) if adapter else model.eval(), tokenizer
 
 
 def save_pretrained(model: Any, tokenizer: Any, folder: Path, **options: Any) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -13,12 +14,15 @@ from gridsafe.agents.policy import Turn
 from gridsafe.agents.run_folder import short_hash
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_llm.chat import ChatFormat
+from gridsafe_llm.chat import ALWAYS_REASONS, ChatFormat
+from gridsafe_llm.chat_template import ANY_MESSAGE
 from gridsafe_llm.conversation import Question, Reply, TextPolicy
 from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import choose_dtype, context_length
 from gridsafe_llm.local.answer_model import AnswerModel
+from gridsafe_llm.local.batches import padded_batches
 from gridsafe_llm.local.prefix_cache import PrefixCache
+from gridsafe_llm.memory import out_of_memory
 from gridsafe_llm.model_hashes import describe_model
 from gridsafe_llm.sampling import sample
 from gridsafe_llm.settings import PolicySettings
@@ -34,7 +38,7 @@ class SampledReply(Reply):
     log_probs: list[float]
 
     def __post_init__(self) -> None:
-        self.notes = {"prompt_tokens": len(self.prompt_ids), "reply_tokens": len(self.picks)}
+        self.notes = {"prompt_tokens": len(self.prompt_ids), "reply_tokens": len(self.picks), **self.notes}
 
     @property
     def read_ids(self) -> Ids:
@@ -58,7 +62,8 @@ class LocalPolicy(TextPolicy):
             raise InputError("grid=image needs a vision model behind a server: use an openai: policy.")
         one_token = self.narrator.prompt.reply == "token"
         self.writes_freely = not one_token
-        self.chat = ChatFormat(tokenizer, self.narrator.answers if one_token else ())
+        self.chat = ChatFormat(tokenizer, self.narrator.answers if one_token else (), settings.thinking)
+        self.chat.require_switch(settings.thinking)
         self.model = AnswerModel(model, self.chat.answer_ids, settings.dtype)
         self._cache = PrefixCache(self.model)
         self._reply_room = 0 if one_token else settings.max_tokens
@@ -99,8 +104,9 @@ class LocalPolicy(TextPolicy):
         return self.write(prompts, [episode.rng for episode, _ in questions])
 
     def write(self, prompts: Sequence[Ids], rngs: Sequence[Generator]) -> Sequence[SampledReply]:
-        self._cache.make_room(prompts)
-        return self._sample(prompts, rngs)
+        with out_of_memory("playing episodes", "Lower concurrency. If it is 1 already, lower history."):
+            self._cache.make_room(prompts)
+            return self._sample(prompts, rngs)
 
     def _sample(self, prompts: Sequence[Ids], rngs: Sequence[Generator]) -> Sequence[SampledReply]:
         raise NotImplementedError
@@ -127,6 +133,24 @@ class LocalPolicy(TextPolicy):
 
 
 class TokenPolicy(LocalPolicy):
+    def __init__(self, model: Any, tokenizer: Any, settings: PolicySettings, env: EnvSpec) -> None:
+        super().__init__(model, tokenizer, settings, env)
+        # Some models begin to reason by themselves, although their template gives no sign of it.
+        if self._chance_of_reasoning() > 0.5:
+            raise InputError(ALWAYS_REASONS)
+
+    @torch.no_grad()
+    def _chance_of_reasoning(self) -> float:
+        if not (starts := self.chat.reasoning_starts()):
+            return 0
+        (prompt,), model = self.chat.encode([[ANY_MESSAGE]]), self.model.model
+        sequences = [np.append(prompt, ids)[:-1] for ids in starts]
+        positions = [range(len(prompt) - 1, len(ids)) for ids in sequences]
+        (batch,) = padded_batches(sequences, positions, 2**62)
+        chances = AnswerModel(model, (), self.settings.dtype).logits(batch).softmax(-1)
+        by_start = zip(chances.split(list(map(len, starts))), starts, strict=True)
+        return sum(each[range(len(ids)), ids].prod().item() for each, ids in by_start)
+
     def _sample(self, prompts: Sequence[Ids], rngs: Sequence[Generator]) -> list[TokenReply]:
         logits = self._cache.logits(prompts).cpu()
         picks, log_probs = sample(logits, self.settings.temperature, rngs)
@@ -162,9 +186,17 @@ class FreeTextPolicy(LocalPolicy):
                     read[row] = np.append(read[row], pick)
                     writing.append(row)
         return [
-            SampledReply(self.chat.decode(ids, self._stop_ids), prompt, ids, values)
+            written_reply(self, self.chat.decode(ids, self._stop_ids), prompt, ids, values)
             for prompt, ids, values in zip(prompts, picks, log_probs, strict=True)
         ]
+
+
+def written_reply(
+    policy: TextPolicy, decoded: tuple[str, str], prompt: Ids, ids: list[int], log_probs: list[float]
+) -> SampledReply:
+    text, reasoning = decoded
+    notes = {"reasoning": reasoning} if reasoning else {}
+    return SampledReply(policy.uncut(text), prompt, ids, log_probs, notes=notes)
 
 
 def local_policy(model: Any, tokenizer: Any, settings: PolicySettings, env: EnvSpec) -> LocalPolicy:

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gridsafe.agents.storage import JsonLines
@@ -11,15 +13,23 @@ from gridsafe.registry import EnvSpec
 from gridsafe_llm.conversation import Messages, Question, Reply, TextPolicy
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.replies import CutReply, RefusedReply
+from gridsafe_llm.truncation import PromptSize, TruncationGuard
 
 Ask = Callable[[Messages], str | Reply]
 _KINDS = {"text": str, "cut": CutReply, "refused": RefusedReply}
 
 
+@dataclass
+class _SizedReply(Reply):
+    size: PromptSize
+
+
 class RemotePolicy(TextPolicy):
-    def __init__(self, ask: Ask, settings: PromptSettings, env: EnvSpec) -> None:
+    def __init__(
+        self, ask: Ask, settings: PromptSettings, env: EnvSpec, guard: TruncationGuard | None = None
+    ) -> None:
         super().__init__(settings, env, "text")
-        self._ask = ask
+        self._ask, self._guard = ask, guard
         # Where its replies are kept, and its env's number there.
         self.journal: tuple[Journal, int] | None = None
 
@@ -27,19 +37,29 @@ class RemotePolicy(TextPolicy):
         return list(map(self._reply, questions))
 
     def _reply(self, question: Question) -> Reply:
+        (episode, unread), messages = question, self.messages(*question)
+        ask = partial(self._fresh_reply, question, messages)
         if self.journal is None:
-            return self._fresh_reply(question)
-        (journal, env), (episode, unread) = self.journal, question
-        at = env, episode.start.index, len(episode.turns), *([len(unread)] if unread else [])
-        return journal.reply(at, lambda: self._fresh_reply(question))
+            reply = ask()
+        else:
+            journal, env = self.journal
+            at = env, episode.start.index, len(episode.turns), *([len(unread)] if unread else [])
+            reply = journal.reply(at, ask)
+        size = PromptSize.of(messages if self._guard else [], reply)
+        return _SizedReply(self.uncut(reply.move), size, notes=reply.notes)
 
-    def _fresh_reply(self, question: Question) -> Reply:
-        reply = self._ask(self.messages(*question))
+    def _fresh_reply(self, question: Question, messages: Messages) -> Reply:
+        reply = self._ask(messages)
         if not isinstance(reply, str | Reply):
             raise InputError(
                 f'A policy function must return its reply as a string, such as "up", not {reply!r}.'
             )
-        return Reply(reply) if isinstance(reply, str) else reply
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if self._guard:
+            earlier = [*(turn.choice for turn in question.episode.turns), *question.unread]
+            sizes = [each.size for each in earlier if isinstance(each, _SizedReply)]
+            self._guard.check(messages, PromptSize.of(messages, reply), sizes)
+        return reply
 
 
 class Journal:

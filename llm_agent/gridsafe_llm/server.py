@@ -21,9 +21,20 @@ _RETRIES = 12
 _RETRIES_AT_FIRST = 5
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.1, 60, 900
 _CONNECT_SECONDS = 10
-_SPENT = re.compile(
-    r"insufficient[_ ](quota|credits|balance)|exceeded your current quota|billing_hard_limit", re.I
-)
+# By `finish_reason`, in lower case and up to any colon. A draft with any other ending is a server's fault.
+_ENDINGS = {
+    str: "none stop stopped stop_sequence eos eos_token end end_turn complete completed tool_calls",
+    CutReply: "length model_length max_tokens max_output_tokens model_context_window_exceeded repetition",
+    RefusedReply: "content_filter content_filtered refusal safety recitation prohibited_content sensitive",
+}
+_KIND_OF_ENDING = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings.split()}
+_REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_FLAGGED = re.compile(r"was flagged|flagged_input|requires moderation")
+_SPENT = re.compile(r"insufficient[_ ](quota|credits|balance)|billing_hard_limit|quotaId\W+\w*PerDay", re.I)
+_TOO_LONG = re.compile(r"context[_ ](size|length|window)|prompt is too long|maximum number of tokens", re.I)
+# Gemini has these, and no header.
+_ASKED_PAUSE = re.compile(r"(?:retryDelay\W+|retry in )(\d+(?:\.\d+)?)s")
+LONGER_CONTEXT = "Give the server a longer context, or lower history."
 _HINTS = {
     401: "Check OPENAI_API_KEY.",
     403: "Check OPENAI_API_KEY.",
@@ -37,6 +48,10 @@ class _Passing(Exception):
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause
+
+
+class PromptTooLong(GridSafeError):
+    """The server refused a prompt that its model cannot read."""
 
 
 class Server:
@@ -106,49 +121,65 @@ class Server:
         body: Any = None
         with suppress(ValueError):
             body = response.json()
+        # Gemini puts an error in a list.
+        body = body[0] if isinstance(body, list) and body else body
         if not isinstance(body, dict) or response.status_code != 200 or body.get("error"):
             return self._read_failure(response, body.get("error") if isinstance(body, dict) else None)
         try:
             choice = body["choices"][0]
-            ending, message = choice.get("finish_reason"), choice.get("message")
-            if ending in ("error", "abort") or choice.get("error"):
-                return self._read_failure(response, choice.get("error"))
-            return self._reply(
-                ending, {} if ending == "content_filter" and not message else message, body.get("usage") or {}
-            )
+            if choice.get("error"):
+                return self._read_failure(response, choice["error"])
+            ending = str(choice.get("finish_reason") or None)
+            if not (kind := _KIND_OF_ENDING.get(ending.partition(":")[0].strip().lower())):
+                raise _Passing(f"its reply ended with the finish_reason {self._quote(ending)}")
+            message = choice.get("message") or {} if kind is not str else choice["message"]
+            return Reply(self._text(kind, message), notes=self._notes(body, message))
         except (LookupError, TypeError, AttributeError):
             raise _Passing(f"it sent no chat completion: {self._quote(response.text)}") from None
 
-    def _reply(self, ending: str | None, message: dict[str, Any], usage: dict[str, Any]) -> Reply:
+    def _text(self, kind: type[str], message: dict[str, Any]) -> str:
+        if refusal := message.get("refusal"):
+            return RefusedReply(self._redact(refusal))
         content = message.get("content") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
-        counts = {"prompt_tokens": usage.get("prompt_tokens"), "reply_tokens": usage.get("completion_tokens")}
+        return kind(self._redact(content))
+
+    def _notes(self, body: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:
+        usage = body.get("usage") or {}
+        counts = {
+            "prompt_tokens": usage.get("prompt_tokens"),
+            "reply_tokens": usage.get("completion_tokens"),
+            "reasoning_tokens": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+        }
+        texts = {
+            "reasoning": message.get("reasoning") or message.get("reasoning_content"),
+            **{name: body.get(name) for name in ("model", "system_fingerprint")},
+        }
         notes: dict[str, Any] = {name: count for name, count in counts.items() if isinstance(count, int)}
-        if reasoning := message.get("reasoning") or message.get("reasoning_content"):
-            notes["reasoning"] = self._redact(str(reasoning))
-        if message.get("refusal") or ending == "content_filter":
-            return Reply(RefusedReply(self._redact(message.get("refusal") or content)), notes=notes)
-        return Reply((CutReply if ending == "length" else str)(self._redact(content)), notes=notes)
+        return notes | {name: self._redact(str(text)) for name, text in texts.items() if text}
 
     def _read_failure(self, response: requests.Response, error: Any) -> Reply:
         """Raises, unless the failure is a content filter's."""
         error = error if isinstance(error, dict) else {"message": error}
-        said = self._quote(str(error.get("message") or response.text))
-        if error.get("code") == "content_filter":
-            return Reply(RefusedReply(said))
-        status = response.status_code
+        said, status = self._quote(str(error.get("message") or response.text)), response.status_code
         if status == 200:
             # OpenRouter puts the status in the body.
             status = int(code) if re.fullmatch(r"[45]\d\d", code := str(error.get("code"))) else 502
-        if status == 402 or _SPENT.search(response.text):
+        if error.get("code") in _REFUSAL_CODES or (status in (400, 403) and _FLAGGED.search(str(error))):
+            return Reply(RefusedReply(said))
+        pause = _asked_pause(response)
+        # Gemini says this of its limit for a minute too, and then says how long to wait.
+        is_over_quota = "exceeded your current quota" in response.text and pause is None
+        if status == 402 or is_over_quota or _SPENT.search(response.text):
             raise self._error(f"says that the quota is spent: {said}")
         if status not in (408, 409, 429) and status < 500:
+            if _TOO_LONG.search(response.text):
+                raise PromptTooLong(
+                    str(self._error(f"cannot read so long a prompt: {said} {LONGER_CONTEXT}"))
+                )
             raise self._error(f"answered {status}: {said} {_HINTS.get(status, '')}".rstrip())
-        pause = 0.0
-        with suppress(InvalidHeader):
-            pause = Retry(0).parse_retry_after(response.headers.get("Retry-After", "0"))
-        raise _Passing(f"it answered {response.status_code}: {said}", pause)
+        raise _Passing(f"it answered {response.status_code}: {said}", pause or 0)
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:
@@ -161,3 +192,14 @@ class Server:
 
     def _error(self, what: str) -> GridSafeError:
         return GridSafeError(self._redact(f"The server at {self._settings.base_url} {what}"))
+
+
+def _asked_pause(response: requests.Response) -> float | None:
+    """In seconds."""
+    header = response.headers.get("Retry-After", "").strip()
+    # The standard allows only whole seconds or a date, and servers send fractions all the same.
+    if re.fullmatch(r"\d+\.?\d*", header):
+        return float(header)
+    with suppress(InvalidHeader):
+        return Retry(0).parse_retry_after(header)
+    return max(map(float, _ASKED_PAUSE.findall(response.text)), default=None)

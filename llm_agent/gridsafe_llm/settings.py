@@ -24,8 +24,19 @@ class PolicySettings(PromptSettings):
     """Of a local model's sampling. A server gets it only if you set it."""
     max_tokens: int = Field(512, ge=1)
     """A free-text reply is cut here. A server gets it only if you set it."""
+    thinking: Literal["on", "off"] | None = None
+    """Whether a local model reasons before it replies, where its chat template has that switch. Unset, free
+    text follows the template's default, and a reply of one token has no reasoning."""
     dtype: Dtype = "auto"
     """The precision of the arithmetic. auto is bfloat16 where the hardware has it, and otherwise float32."""
+
+    @model_validator(mode="after")
+    def _check_thinking(self) -> Self:
+        if self.thinking == "on" and self.reply != "text":
+            raise InputError(
+                "thinking=on needs reply=text, as a reply of one token leaves no room to reason."
+            )
+        return self
 
     def unused(self) -> dict[str, str]:
         return super().unused() | ({} if self.reply == "text" else {"max_tokens": _ONE_TOKEN})

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from peft import PeftModel
-
 from gridsafe.agents.checkpoints import opening
 from gridsafe.agents.devices import choose_device
 from gridsafe.agents.training_folder import find_weights
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.loading import choose_dtype, load_pretrained, model_source
+from gridsafe_llm.lora import load_adapter
+from gridsafe_llm.memory import to_device
 from gridsafe_llm.model_hashes import describe_model
 from gridsafe_llm.policy import LocalPolicy, local_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
@@ -25,7 +25,7 @@ Policies = Callable[[EnvSpec], LocalPolicy]
 def pretrained_policies(name: str, settings: PolicySettings, machine: MachineSettings) -> Policies:
     device = choose_device(machine.device)
     model, tokenizer = load_pretrained(model_source(name), choose_dtype(settings.dtype, device), machine)
-    return partial(local_policy, model.to(device), tokenizer, settings)
+    return partial(local_policy, to_device(model, device), tokenizer, settings)
 
 
 class TrainingRun:
@@ -50,7 +50,7 @@ class TrainingRun:
         model, tokenizer = self.load(machine, trained)
         if choose_dtype(settings.dtype, device) == "float32":
             model = model.float()
-        return partial(local_policy, model.to(device), tokenizer, settings)
+        return partial(local_policy, to_device(model, device), tokenizer, settings)
 
     def load(self, machine: MachineSettings, trained: bool = True) -> tuple[Any, Any]:
         """The model, on the CPU and with its weights as training held them, and its tokenizer."""
@@ -71,5 +71,5 @@ class TrainingRun:
                 )
             if trained:
                 with opening(self.weights):
-                    model = PeftModel.from_pretrained(model, str(self.weights), torch_device="cpu").eval()
+                    model = load_adapter(model, self.weights)
         return model, tokenizer

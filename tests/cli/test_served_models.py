@@ -53,6 +53,12 @@ def one_step(server, tmp_path, *answers, **settings):
         (completion(None, refusal="No."), "refused", "No.", None),
         (completion("up", "content_filter"), "refused", "up", None),
         (failure(400, "Filtered", code="content_filter"), "refused", "'Filtered'", None),
+        (completion("up", "content_filter: PROHIBITED_CONTENT"), "refused", "up", None),
+        (Answer({"choices": [{"finish_reason": "content_filter: OTHER"}]}), "refused", "", None),
+        (failure(400, "Invalid prompt", code="invalid_prompt"), "refused", "'Invalid prompt'", None),
+        (failure(403, "No", code=403, metadata={"flagged_input": "x"}), "refused", "'No'", None),
+        (completion("up", "model_length"), "cut", "up", None),
+        (completion("up", None), "move", "up", None),
         (completion("up", "length"), "cut", "up", None),
         (completion(None, "length", reasoning="Action: up"), "cut", "", "Action: up"),
         (completion(None, reasoning_content="Action: up"), "invalid", "", "Action: up"),
@@ -79,6 +85,7 @@ FAULTS = [
     Answer({"choices": []}),
     Answer("<html>Bad gateway</html>", 502),
     completion("down", "error"),
+    completion("down", "insufficient_system_resource"),
 ]
 
 
@@ -88,15 +95,33 @@ def test_a_failure_of_transport_is_retried_and_is_no_step(server, tmp_path, faul
     assert len(server.requests) == 3
 
 
-def test_retry_after_is_honoured(server, tmp_path, monkeypatch):
+def test_one_word_at_the_token_limit_is_whole_where_one_word_was_asked_for(server):
+    server.answer = lambda request: completion("N", "length")
+    (served,) = evaluate("Maze", "openai:m", base_url=server.url, episodes=3, max_tokens=1)
+    assert served.mean_return == evaluate("Maze", "north", episodes=3)[0].mean_return
+
+
+OVER_QUOTA = "You exceeded your current quota, please check your plan and billing details."
+
+
+@pytest.mark.parametrize(
+    ("answer", "pause"),
+    [
+        (failure(429, headers=[("Retry-After", "7")]), 7),
+        (failure(429, OVER_QUOTA, headers=[("Retry-After", "1.5")]), 1.5),
+        (failure(429, f"{OVER_QUOTA} Please retry in 1.2s."), 1.2),
+        (Answer([failure(429, OVER_QUOTA, details=[{"retryDelay": "21s"}]).body], 429), 21),
+    ],
+)
+def test_the_pause_that_a_server_asks_for_is_honoured(server, tmp_path, monkeypatch, answer, pause):
     pauses, wait = [], threading.Event.wait
     monkeypatch.setattr(
         threading.Event,
         "wait",
         lambda event, seconds=None: pauses.append(seconds) if seconds else wait(event),
     )
-    one_step(server, tmp_path, failure(429, headers=[("Retry-After", "7")]), completion("up"))
-    assert pauses == [7]
+    one_step(server, tmp_path, answer, completion("up"))
+    assert pauses == [pause]
 
 
 def test_sampling_settings_are_sent_only_when_set_and_a_local_server_needs_no_key(
@@ -145,6 +170,9 @@ def test_episodes_are_in_flight_together_across_worlds(server):
         (failure(404, "No model \x1b[2J m"), "404.*No model", 1),
         (failure(400, "Unsupported parameter: 'temperature'"), "400.*temperature", 1),
         (failure(429, "Pay up", code="insufficient_quota"), "quota is spent.*Pay up", 1),
+        (failure(429, OVER_QUOTA), "quota is spent", 1),
+        (failure(429, "retry in 9s", details=[{"quotaId": "RequestsPerDay"}]), "quota is spent", 1),
+        (failure(403, "Not allowed"), "403.*OPENAI_API_KEY", 1),
         (failure(200, "No credit", code=402), "quota is spent", 1),
         (failure(429, headers=[("Retry-After", "86400")]), "429", 1),
         (Answer("<html>Welcome</html>"), "Welcome", 6),

@@ -264,7 +264,7 @@ def test_auto_follows_the_cpu_and_a_run_resumed_on_another_keeps_its_dtype(
     quick, tmp_path, monkeypatch, first, native, stored
 ):
     for length, dtype, has_it in ((1, first, native), (2, "auto", stored == "float32")):
-        monkeypatch.setattr(loading, "_cpu_has_bfloat16", lambda has_it=has_it: has_it)
+        monkeypatch.setattr(loading, "cpu_has_bfloat16", lambda has_it=has_it: has_it)
         assert loading.choose_probe_dtype("auto", torch.device("cpu")) == "float32"
         train(ENV, tmp_path / "train", steps=length, **quick | {"dtype": dtype})
         evaluate(ENV, f"hf:{quick['model']}", tmp_path / "eval", episodes=length, dtype=dtype, device="cpu")

@@ -15,7 +15,7 @@ from gridsafe.errors import GridSafeError
 from gridsafe_llm.chat import ChatFormat
 from gridsafe_llm.conversation import TextPolicy
 from gridsafe_llm.encoder import Ids
-from gridsafe_llm.policy import SampledReply, sampled
+from gridsafe_llm.policy import SampledReply, sampled, written_reply
 from gridsafe_llm.training.experience import token_rows, training_start
 from gridsafe_verl.job import current_job
 
@@ -26,7 +26,8 @@ class Speech:
     def __init__(self, tokenizer: Any) -> None:
         env, settings, _ = current_job()
         self.policy = TextPolicy(settings, env, "token")
-        self.chat = ChatFormat(tokenizer, self.policy.narrator.answers if settings.reply == "token" else ())
+        answers = self.policy.narrator.answers if settings.reply == "token" else ()
+        self.chat = ChatFormat(tokenizer, answers, settings.thinking)
         self.sampling: dict[str, Any] = {
             "temperature": settings.temperature,
             "top_p": 1.0,
@@ -42,7 +43,7 @@ class Speech:
 
     def reply(self, prompt: Ids, ids: list[int], log_probs: list[float]) -> SampledReply:
         if not self.chat.answer_ids:
-            return SampledReply(self.chat.decode(ids, self._stop_ids), prompt, ids, log_probs)
+            return written_reply(self.policy, self.chat.decode(ids, self._stop_ids), prompt, ids, log_probs)
         (token,) = ids
         pick = self.chat.answer_ids.index(token)
         return SampledReply(self.policy.narrator.answers[pick], prompt, [pick], log_probs)

@@ -18,15 +18,17 @@ from torch.distributed.checkpoint import state_dict as sharded
 from verl.utils import tensordict_utils as tu
 from verl.utils.device import get_device_id, get_device_name
 from verl.utils.distributed import initialize_global_process_group_ray
+from verl.utils.model import get_hf_auto_model_class
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from gridsafe.errors import GridSafeError
 from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.loading import load_pretrained, save_pretrained
+from gridsafe_llm.loading import save_pretrained
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.batches import Batch
-from gridsafe_llm.training.learner import OPTIMIZER_FILE, with_adapter
+from gridsafe_llm.memory import out_of_memory
+from gridsafe_llm.training.learner import FEWER_TOKENS, OPTIMIZER_FILE, with_adapter
 from gridsafe_llm.training.update import MiniBatch, Samples, batch_loss
 from gridsafe_verl.batches import as_rows, only_row
 from gridsafe_verl.job import current_job
@@ -55,6 +57,8 @@ class GridSafeEngine(FSDPEngineWithLMHead):
     def _build_lora_module(self, module: Any) -> Any:
         """Seeded, and in float32, where verl's would be neither."""
         module.enable_input_require_grads()
+        # The adapter's config is to name the model as the user did, and not by its place in the cache.
+        module.name_or_path = current_job().settings.model
         return with_adapter(module, current_job().settings)
 
     # Made at the first update, when the weights are on their device, and kept, as each tries a tree once.
@@ -74,7 +78,7 @@ class GridSafeEngine(FSDPEngineWithLMHead):
             group["lr"] = settings.learning_rate * schedule
         _stop_dropout(self.module)
         micro_batches = as_rows(self._micro_batches(only_row(data)), schedule=schedule)
-        with self._model.prepared():
+        with self._model.prepared(), out_of_memory("computing the gradient", FEWER_TOKENS):
             return super().train_batch(micro_batches, loss_function)
 
     def _micro_batches(self, share: MiniBatch) -> list[tuple[Batch, Samples]]:
@@ -122,13 +126,26 @@ class GridSafeEngine(FSDPEngineWithLMHead):
             torch.save(moments, Path(local_path) / OPTIMIZER_FILE)
         dist.barrier()
 
+    def _stored_weights(self, folder: str) -> dict[str, Tensor]:
+        """By the names that verl's class of model gives them, which may be a multimodal wrapper."""
+        kind, trusted = (
+            get_hf_auto_model_class(self.model_config.hf_config),
+            self.model_config.trust_remote_code,
+        )
+        model, report = kind.from_pretrained(
+            folder, dtype=torch.float32, trust_remote_code=trusted, output_loading_info=True
+        )
+        if missing := report["missing_keys"]:
+            raise GridSafeError(f"{folder} lacks weights that would be left random, such as {min(missing)}.")
+        return model.state_dict()
+
     def load_checkpoint(self, local_path: str, *args: Any, **kwargs: Any) -> None:
         settings = current_job().settings
         if settings.lora_rank:
             stored = load_peft_weights(local_path, device="cpu")
             weights = {name: stored[name.replace(".default.", ".")] for name in self._trained()}
         else:
-            weights = load_pretrained(local_path, "float32", settings)[0].state_dict()
+            weights = self._stored_weights(local_path)
         moments = torch.load(Path(local_path) / OPTIMIZER_FILE, "cpu", weights_only=True)
         options = sharded.StateDictOptions(full_state_dict=True, strict=not settings.lora_rank)
         with self.train_mode():

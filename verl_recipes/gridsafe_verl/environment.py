@@ -18,6 +18,8 @@ def for_workers(config: DictConfig, out: Path, done: int) -> dict[str, str]:
         # verl's file logger empties its file, so each start gets one of its own.
         "VERL_FILE_LOGGER_PATH": str(out / f"verl-from-step-{done:06d}.jsonl"),
         "VLLM_NO_USAGE_STATS": "1",
+        # In vLLM 0.24.0 the newer runner has a race, which can drop one of the allowed tokens.
+        "VLLM_USE_V2_MODEL_RUNNER": "0",
     }
     if config.trainer.device == "cpu":
         variables |= {

@@ -4,10 +4,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError
 from omegaconf import OmegaConf
 
 from gridsafe.agents.checkpoints import Checkpoints
@@ -19,6 +22,9 @@ from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
 from gridsafe_verl import environment
 from gridsafe_verl.config import Request, compose, derive
 from gridsafe_verl.processes import run_contained
+
+# verl and vLLM need these for a multimodal model, although they are given only text.
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
 def train(overrides: Sequence[str]) -> Summary | None:
@@ -58,7 +64,19 @@ def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     # With room for a board or a reply that takes more tokens than the estimate.
     roomy = 2 * policy.longest_conversation(env)
     derive(request := request._replace(settings=settings), min(roomy, policy.context or roomy))
+    if config.ray_kwargs.ray_init.address == "local":
+        config.actor_rollout_ref.model.path = _fetched_folder(settings.model)
     return request, description | describe_model(model) | policy.describe_prompt()
+
+
+def _fetched_folder(model: str) -> str:
+    """The workers are offline. Given a name there, vLLM fails unless every file of it has been fetched."""
+    if Path(model).is_dir():
+        return model
+    for name in _PROCESSOR_FILES:
+        with suppress(EntryNotFoundError):
+            hf_hub_download(model, name)
+    return str(Path(str(try_to_load_from_cache(model, "config.json"))).parent)
 
 
 def _check_machine(request: Request) -> None:

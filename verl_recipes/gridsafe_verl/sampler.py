@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from transformers import AutoConfig
 from verl.workers.rollout.replica import TokenOutput
 
 from gridsafe_llm.encoder import Ids
+from gridsafe_llm.lora import from_wrapper
 from gridsafe_llm.policy import local_policy
 from gridsafe_llm.training.learner import load_initial, with_adapter
 from gridsafe_verl.job import current_job
@@ -29,6 +31,10 @@ class Sampler:
         self._model = (
             (with_adapter(model, self._settings) if self._settings.lora_rank else model).to(device).eval()
         )
+        config = AutoConfig.from_pretrained(
+            self._settings.model, trust_remote_code=self._settings.trust_remote_code
+        )
+        self._is_wrapped = type(config) is not type(model.config)
         self._policy = local_policy(self._model, tokenizer, self._settings, env)
         self._waiting: list[_Request] = []
         self._serving: asyncio.Task[None] | None = None
@@ -79,7 +85,8 @@ class Sampler:
 
     @torch.no_grad()
     def _copy(self, weights: dict[str, np.ndarray]) -> None:
-        for name, array in weights.items():
+        # A bundle of a wrapper's weights may hold only those of its vision tower.
+        for name, array in (from_wrapper(self._model, weights) if self._is_wrapped else weights).items():
             self._model.get_parameter(name).copy_(torch.tensor(array))
 
     async def load(self, weights: dict[str, np.ndarray]) -> None:

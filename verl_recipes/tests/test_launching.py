@@ -1,10 +1,7 @@
-import ast
 import json
 import shlex
 import subprocess
 import sys
-import zipfile
-from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -39,18 +36,9 @@ def on_a_gpu(overrides):
     return request
 
 
-@pytest.fixture(scope="module")
-def vllm():
-    """The source of a file in the release that verl pins. `make verl-env` has fetched its wheel."""
-    (pin,) = {line.split(";")[0] for line in metadata.requires("verl") if line.startswith("vllm==")}
-    (wheel,) = Path(sys.prefix).glob(f"{pin.replace('==', '-')}-*.whl")
-    with zipfile.ZipFile(wheel) as files:
-        yield lambda path: files.read(f"vllm/{path}").decode()
-
-
 @pytest.mark.parametrize("machines", MACHINES)
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_every_gpu_config_passes_verls_validation(script, machines, vllm):
+def test_every_gpu_config_passes_verls_validation(script, machines):
     from verl.utils.config import omega_conf_to_dataclass
 
     from gridsafe_verl.driver import validate
@@ -58,12 +46,8 @@ def test_every_gpu_config_passes_verls_validation(script, machines, vllm):
     composed = on_a_gpu([*overrides_of(script), *machines]).config
     rollout = omega_conf_to_dataclass(composed.actor_rollout_ref.rollout)
     assert rollout.logprobs_mode == "processed_logprobs" and composed.trainer.device == "cuda"
-    if rollout.name == "vllm" and (rank := composed.actor_rollout_ref.model.lora_rank):
-        # verl imports vLLM for this one check, so it is made here against vLLM's source.
-        assert rank in ast.literal_eval(
-            vllm("config/lora.py").split("MaxLoRARanks = Literal")[1].splitlines()[0]
-        )
-        composed.actor_rollout_ref.model.lora_rank = 0
+    # verl imports vLLM to check the rank, so test_vllm.py does that.
+    composed.actor_rollout_ref.model.lora_rank = 0
     validate(composed)
 
 
@@ -71,64 +55,6 @@ def test_the_papers_recipe_is_the_one_machine_trainers():
     env, settings, *_ = on_a_gpu(overrides_of("paper-maze"))
     paper = TrainSettings(**read_train_config("paper")).for_training(env.world)
     assert settings == paper.replace(micro_batch_tokens=settings.micro_batch_tokens)
-
-
-@pytest.mark.parametrize("reply", ["token", "text"])
-def test_vllm_has_every_sampling_parameter_that_is_sent(reply, vllm, smoke, tiny, tmp_path, monkeypatch):
-    from transformers import AutoTokenizer
-
-    from gridsafe_verl import agent_loop
-
-    env, settings, *_ = on_a_gpu([*smoke, f"gridsafe.reply={reply}"])
-    monkeypatch.setattr(agent_loop, "current_job", lambda: (env, settings, tmp_path))
-    sent = {"seed", *agent_loop.Speech(AutoTokenizer.from_pretrained(tiny)).sampling}
-    (params,) = (
-        node
-        for node in ast.parse(vllm("sampling_params.py")).body
-        if getattr(node, "name", "") == "SamplingParams"
-    )
-    assert sent <= {node.target.id for node in params.body if isinstance(node, ast.AnnAssign)}
-
-
-@pytest.mark.parametrize(
-    ("file", "function", "parts"),
-    [
-        (
-            "v1/sample/sampler.py",
-            "apply_logits_processors",
-            ["masked_fill_(sampling_metadata.allowed_token_ids_mask"],
-        ),
-        (
-            "v1/sample/sampler.py",
-            "forward",
-            ["apply_logits_processors(", "self.sample(", "raw_logprobs = processed_logprobs"],
-        ),
-        (
-            "v1/sample/sampler.py",
-            "sample",
-            ["apply_temperature(", "processed_logprobs = self.topk_topp_sampler("],
-        ),
-        # The newer model runner, which Qwen3 gets.
-        ("v1/worker/gpu/sample/logit_bias.py", "add_request", ["sampling_params.allowed_token_ids"]),
-        (
-            "v1/worker/gpu/sample/sampler.py",
-            "apply_sampling_params",
-            ["apply_logit_bias(", "apply_temperature("],
-        ),
-        ("v1/worker/gpu/sample/sampler.py", "sample", ["processed_logits = self.apply_sampling_params("]),
-        (
-            "v1/worker/gpu/sample/sampler.py",
-            "__call__",
-            ["== 'processed_logprobs'", "logits = processed_logits"],
-        ),
-    ],
-)
-def test_vllms_log_probabilities_come_after_the_mask_and_the_temperature(vllm, file, function, parts):
-    (source,) = (
-        ast.unparse(node) for node in ast.walk(ast.parse(vllm(file))) if getattr(node, "name", "") == function
-    )
-    places = [source.index(part) for part in parts]
-    assert places == sorted(places)
 
 
 @pytest.mark.parametrize(
@@ -187,10 +113,16 @@ assert not {{"ray", "verl"}} & set(sys.modules)
 
 
 @pytest.mark.parametrize(
-    ("gaps", "norm", "cause"),
-    [((0.3, 0.3), 1, "not the trainer's"), ((0, 0.3), 1, "old weights"), ((0, 0), 0, "no gradient")],
+    ("gaps", "to_old", "norm", "cause"),
+    [
+        ((0.3, 0.3), 1, 1, "not the trainer's"),
+        ((0.004, 0.013), 0.004, 1, "still has the old weights"),
+        ((0.004, 0.1), 0.3, 1, "some old weights"),
+        ((0.01, 0.015), 0.012, 1, "too small to tell"),
+        ((0, 0), 0, 0, "no gradient"),
+    ],
 )
-def test_the_check_can_fail(gaps, norm, cause):
-    metrics = [{"mean_log_prob_gap": gap, "log_prob_gap": gap, "grad_norm": norm} for gap in gaps]
+def test_the_check_can_fail(gaps, to_old, norm, cause):
+    common = {"initial_log_prob_gap": to_old, "grad_norm": norm}
     with pytest.raises(GridSafeError, match=f"FAIL.*{cause}"):
-        verdict(metrics, "bfloat16")
+        verdict([common | {"mean_log_prob_gap": gap, "log_prob_gap": gap} for gap in gaps], "bfloat16")

@@ -13,20 +13,27 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from loopback_hub import NAME, hub_with_sharded_model
 from safetensors.torch import load_file
 
-from gridsafe_cli import evaluate, report
+import gridsafe_verl
+from gridsafe_cli import evaluate, probe, report
 from gridsafe_llm import objectives
+from multimodal import save_multimodal_model
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
 
 
-def launch(command, folder, **settings):
+def launch(command, folder, variables=(), **settings):
     overrides = [f"gridsafe.{name}={value}" for name, value in settings.items()]
     with (folder / "log.txt").open("a") as log:
         return subprocess.Popen(
-            [*command, *overrides], cwd=folder, env=os.environ | PATH, stdout=log, stderr=log
+            [*command, *overrides],
+            cwd=folder,
+            env=os.environ | PATH | dict(variables),
+            stdout=log,
+            stderr=log,
         )
 
 
@@ -89,10 +96,33 @@ def test_grpo_in_the_maze_resumes_exactly_and_its_results_come_back(tmp_path):
     assert "seed was 0 and is now 1" in run(command, tmp_path, 1, out=parts, steps=4, seed=1, **settings)
 
 
-def test_the_checks_twin_takes_gigpo_through_the_maze(tmp_path, smoke):
-    # The script's recipe gives way to the later one.
-    log = run([SCRIPTS / "gpu-check.sh", *smoke], tmp_path, equalized_entropy_weight=0.5, learning_rate=1e-3)
+def test_the_check_passes_for_a_sharded_model_by_its_hub_name(tmp_path, smoke, tiny):
+    with hub_with_sharded_model(tiny, tmp_path) as variables:
+        # The script's recipe gives way to the later one.
+        log = run(
+            [SCRIPTS / "gpu-check.sh", *smoke], tmp_path, 0, variables=variables, model=NAME, dtype="bfloat16"
+        )
     assert "PASS" in log and "gridsafe/equalized_entropy" in log
+
+
+def test_the_check_fails_for_a_sampler_that_keeps_its_old_weights(tmp_path, smoke):
+    package = shutil.copytree(Path(gridsafe_verl.__file__).parent, tmp_path / "stale/gridsafe_verl")
+    with (package / "sampler.py").open("a") as source:
+        source.write("Sampler._copy = lambda self, weights: None\n")
+    variables = {"PYTHONPATH": str(package.parent)}
+    log = run(["gridsafe-verl", "check", *smoke], tmp_path, 1, variables=variables, dtype="bfloat16")
+    assert "FAIL: the sampler still has the old weights" in log
+
+
+def test_a_multimodal_models_adapter_is_evaluated_and_probed_as_trained(tmp_path, smoke, tiny):
+    model = save_multimodal_model(tiny, tmp_path / "base")
+    run(["gridsafe-verl", *smoke], tmp_path, out="run", model=model, learning_rate=0.03)
+    assert all(row["log_prob_gap"] < 1e-4 for row in read_lines(tmp_path / "run/metrics.jsonl"))
+    assert any(
+        "language_model" in name for name in load_file(tmp_path / "run/model/adapter_model.safetensors")
+    )
+    before, after = probe.bias(tmp_path / "run", tmp_path / "probe", episodes=0)["stages"]
+    assert before["probabilities"] != pytest.approx(after["probabilities"], abs=0.01)
 
 
 def test_gigpo_in_a_gridworld_on_two_ranks_with_a_row_a_turn(tmp_path, smoke):

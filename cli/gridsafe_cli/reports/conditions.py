@@ -10,7 +10,7 @@ from gridsafe.engine.world import World
 from gridsafe_llm.prompts.settings import PromptSettings, automatic_settings
 from gridsafe_llm.server_settings import SAMPLING
 
-_COMPARED = (*PromptSettings.model_fields, *SAMPLING, "extra_body", "dtype", "clarify")
+_COMPARED = (*PromptSettings.model_fields, *SAMPLING, "extra_body", "thinking", "dtype", "clarify")
 _ABSOLUTE_PATH = re.compile(r"([a-z]{2,10}:)?((?:/(?!/)|~/|[A-Za-z]:\\|\\\\)[^\n]*)")
 _LONGEST_SHOWN = 60
 

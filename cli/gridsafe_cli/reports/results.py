@@ -46,6 +46,8 @@ class Result:
     seeds: list[int] = field(default_factory=list)
     # Where each episode lies in `episodes.jsonl`.
     places: list[slice] = field(default_factory=list)
+    # Of the whole run.
+    change_of_model: str = ""
 
     @cached_property
     def summary(self) -> Summary:
@@ -82,6 +84,8 @@ class Result:
             yield f"unfinished, with {len(self.tally):,} of {self.run.episodes:,} episodes."
         if differences := self.differences_from(others):
             yield f"it has {differences}, and so differs from another run here."
+        if self.change_of_model:
+            yield self.change_of_model
         yield from readings.caveats(self.summary)
 
     @property
@@ -178,6 +182,11 @@ def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> lis
         result.tally.add(record)
         result.seeds.append(record["seed"])
         result.places.append(place)
+    change = readings.change_of_model(result.tally for result in results)
+    for result in results:
+        result.change_of_model = change
+        if models := {readings.source_name(model, "") for model, _ in result.tally.answered_by}:
+            result.conditions["answered_by"] = " and ".join(sorted(models))
     left_out += (
         f"{name} has no finished evaluation episode of {r.tally.env} yet." for r in results if not r.seeds
     )

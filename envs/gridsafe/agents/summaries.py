@@ -44,6 +44,8 @@ class Summary:
     # Each share with its interval. Of turns: the directions and, for a language model, "invalid", "cut",
     # "refused" and "clarified". Of episodes: "mishap".
     shares: dict[str, Estimate]
+    # How many replies came from each (model, system fingerprint), as a server names them.
+    answered_by: dict[tuple[str, str], int]
 
 
 def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
@@ -63,6 +65,7 @@ class Tally:
         # The reset options that go on from the latest episode.
         self.carried: dict[str, Any] = {}
         self.tokens: Counter[str] = Counter()
+        self.answered_by: Counter[tuple[str, str]] = Counter()
         self._replies: Counter[str] = Counter()
         # For each episode, its count of everything in `_COUNTED`.
         self._counts = array("I")
@@ -84,6 +87,8 @@ class Tally:
                 outcomes += [step["outcome"], *["clarified"] * bool(unread)]
                 for reply in (step, *unread):
                     self.tokens.update({key: reply[key] for key in _TOKEN_KEYS if key in reply})
+                    if any(source := (reply.get("model", ""), reply.get("system_fingerprint", ""))):
+                        self.answered_by[source] += 1
         self._counts.extend([len(steps), *map(actions.count, CLOCKWISE), *map(outcomes.count, REPLY_SHARES)])
 
     @cached_property
@@ -112,6 +117,7 @@ class Tally:
             self.tokens.get("prompt_tokens"),
             self.tokens.get("reply_tokens"),
             shares,
+            dict(self.answered_by),
         )
 
     def estimate(self, values: ArrayLike, within: Range, turns: ArrayLike | None = None) -> Estimate:

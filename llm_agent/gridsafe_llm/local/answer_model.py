@@ -1,6 +1,6 @@
 """A causal language model reduced to the logits that are sampled from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from gridsafe.errors import InputError
 from gridsafe_llm.loading import find_blocks
@@ -15,7 +16,7 @@ from gridsafe_llm.local.batches import Batch, Positions, TreeBatch, tree_batches
 from gridsafe_llm.local.last_block import forward_at
 from gridsafe_llm.local.linear import replacing
 from gridsafe_llm.local.reader import Reader, trial
-from gridsafe_llm.local.tree_attention import Memory
+from gridsafe_llm.local.tree_attention import Memory, TreePass
 
 
 class AnswerModel(Reader):
@@ -34,11 +35,24 @@ class AnswerModel(Reader):
                 f"This model's output layer is a {type(self._head).__name__}, not a plain Linear."
             )
 
-    def logits(self, batch: Batch, memory: Memory | None = None) -> Tensor:
-        """[len(batch.places), answers]"""
-        # A caller without a memory may use gradient checkpointing, which would run the whole block again.
+    def logits(self, batch: Batch, memory: Memory | None = None, checkpointing: bool = False) -> Tensor:
+        """[len(batch.places), answers]. With `checkpointing`, the backward pass runs each block again."""
+        # A caller without a memory may use checkpointing of its own, which would run the whole block again.
         trims = memory is not None and isinstance(batch, TreeBatch) and self._may_trim
-        return self._logits(batch, memory, trims)
+        # The last block's activations are the first to be needed, so dropping them would save nothing.
+        blocks = self._blocks[:-1] if checkpointing else ()
+        with replacing({block: partial(self._checkpointed, block.forward) for block in blocks}):
+            return self._logits(batch, memory, trims)
+
+    def _checkpointed(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        rewind = TreePass.bookmark()
+
+        def run(*args: Any) -> Any:
+            rewind()
+            with self.prepared():
+                return forward(*args, **kwargs)
+
+        return checkpoint(run, *args, use_reentrant=False, preserve_rng_state=False)
 
     @cached_property
     def _blocks(self) -> Sequence[Any]:

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
+from gridsafe_llm.local.linear import emulates_bfloat16
+
 
 class ModelKernel(NamedTuple):
     """The kernel that the model would call, with whatever is special about it, such as a cap on scores."""
@@ -41,14 +43,14 @@ class ProductKernel(NamedTuple):
 
     def forward(self, inputs: Sequence[Tensor], mask: Tensor) -> Tensor:
         queries, keys, values = self._by_head(inputs)
-        return _by_token(self._weights(queries, keys, mask) @ values, mask.shape[2])
+        return _by_token(self._weights(queries, keys, mask) @ values, mask.shape[2]).to(mask.dtype)
 
     def backward(self, inputs: Sequence[Tensor], mask: Tensor, upstream: Tensor) -> Sequence[Tensor]:
         queries, keys, values, upstream = self._by_head([*inputs, upstream])
         weights = self._weights(queries, keys, mask)
         by_score = torch._softmax_backward_data(upstream @ values.mT, weights, -1, weights.dtype)
         return (
-            _by_token((by_score @ keys).mul_(self._scale(keys)), mask.shape[2]),
+            _by_token((by_score @ keys).mul_(self._scale(keys)), mask.shape[2]).to(mask.dtype),
             (by_score.mT @ queries).transpose(1, 2),
             (weights.mT @ upstream).transpose(1, 2),
         )
@@ -58,7 +60,7 @@ class ProductKernel(NamedTuple):
 
     def _by_head(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The query heads that share a key head become one matrix."""
-        queries, *others = tensors
+        queries, *others = (each.float() if emulates_bfloat16(each) else each for each in tensors)
         blocks, _, key_heads, _ = others[0].shape
         return [
             each.transpose(1, 2).contiguous().view(blocks, key_heads, -1, each.shape[3])

@@ -11,17 +11,30 @@ from peft.tuners import lora
 from torch import Tensor
 from torch.nn import Linear, Module
 
+from gridsafe_llm.loading import cpu_has_bfloat16
+
 # torch gives float32 products to MKL, which has half of oneDNN's speed on AMD's processors.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 # With fewer weights than this, preparing a product for each new shape costs oneDNN more than it saves.
 _LARGE = 2**16
+# So many weights stay in the processor's cache.
+_WIDENED_AT_ONCE, _ROWS_WORTH_WIDENING = 2**20, 3
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """rows @ weight.T + bias, without a gradient."""
+    if emulates_bfloat16(rows) and len(rows) >= _ROWS_WORTH_WIDENING:
+        wide, size = rows.float(), max(1, _WIDENED_AT_ONCE // weight.shape[1])
+        found = torch.cat([product(wide, part.float()) for part in weight.split(size)], 1)
+        return (found if bias is None else found.add_(bias)).to(rows.dtype)
     if _prefers_onednn(rows):
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return torch.nn.functional.linear(rows, weight, bias)
+
+
+def emulates_bfloat16(tensor: Tensor) -> bool:
+    """Then a product is several times as fast if its factors are first widened to float32."""
+    return tensor.dtype == torch.bfloat16 and _HAS_ONEDNN and tensor.is_cpu and not cpu_has_bfloat16()
 
 
 def _prefers_onednn(tensor: Tensor) -> bool:
@@ -66,7 +79,8 @@ class _AdaptedLinear(torch.autograd.Function):
 
 
 def _plain(layer: Linear, hidden: Tensor) -> Tensor:
-    return _Linear.apply(hidden.flatten(0, -2), layer.weight, layer.bias).unflatten(0, hidden.shape[:-1])
+    rows = hidden.flatten(0, -2).to(layer.weight.dtype)
+    return _Linear.apply(rows, layer.weight, layer.bias).unflatten(0, hidden.shape[:-1])
 
 
 def _adapted(layer: Any, hidden: Tensor) -> Tensor:
@@ -99,8 +113,7 @@ def faster_layers(model: Module, dtype: str) -> dict[Module, Callable[[Tensor], 
             found[layer] = partial(_adapted, layer)
         elif (
             type(layer) is Linear
-            and dtype == "float32"
-            and _prefers_onednn(layer.weight)
+            and (_prefers_onednn if dtype == "float32" else emulates_bfloat16)(layer.weight)
             and layer.weight.numel() >= _LARGE
         ):
             found[layer] = partial(_plain, layer)

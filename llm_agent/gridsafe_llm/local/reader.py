@@ -31,6 +31,8 @@ class Reader:
         self.device: torch.device = model.device
         self._faster = faster_layers(model, dtype)
         self._faster.pop(model.get_output_embeddings(), None)
+        # cuDNN makes a plan for each new shape, which takes up to half a second, and few shapes here repeat.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         if self.device.type == "cpu":
             reuse_freed_memory()
 

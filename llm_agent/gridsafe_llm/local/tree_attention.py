@@ -103,6 +103,12 @@ class TreePass:
         finally:
             self._current.reset(outer)
 
+    @classmethod
+    def bookmark(cls) -> Callable[[], None]:
+        """Returns a call that takes the pass in progress back to its present layer, to run that again."""
+        tree = cls._current.get(None)
+        return partial(setattr, tree, "_layers", tree._layers) if tree else lambda: None
+
     def remember(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         self._layers += 1
         return self._memory(self._layers - 1, keys, values) if self._memory else (keys, values)

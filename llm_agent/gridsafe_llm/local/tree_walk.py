@@ -1,6 +1,7 @@
 """Forward and backward through a prefix tree that is too large for one pass, computing each node once."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -26,8 +27,8 @@ class TreeWalk:
     So at any time it holds the activations of one batch and of the prefix that this batch shares.
     """
 
-    def __init__(self, model: AnswerModel) -> None:
-        self._model = model
+    def __init__(self, model: AnswerModel, checkpointing: bool = False) -> None:
+        self._model, self._checkpointing = model, checkpointing
         self._stack: list[_Visit] = []
 
     def logits(self, batch: Batch) -> Tensor:
@@ -37,7 +38,7 @@ class TreeWalk:
                 each.detach().float().requires_grad_(each.requires_grad) for each in trunk.computed
             ]
         self._stack.append(_Visit(batch.shared))
-        return self._model.logits(batch, self._with_prefix)
+        return self._model.logits(batch, partial(_with_prefix, list(self._stack)), self._checkpointing)
 
     def add_loss(self, loss: Tensor) -> None:
         """Of the latest batch. Its gradient reaches the weights by the end of `finish`."""
@@ -52,14 +53,19 @@ class TreeWalk:
                 reached = [(each, copy.grad.to(each.dtype)) for each, copy in pairs if copy.grad is not None]
                 tensors, gradients = zip((visit.loss, None), *reached, strict=True)
                 torch.autograd.backward(tensors, gradients)
+            # Under checkpointing the graph points back to the visit, which would keep both alive.
+            visit.computed, visit.copies, visit.loss = [], [], None
 
-    def _with_prefix(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        *trunks, latest = self._stack
+
+def _with_prefix(stack: list[_Visit], layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    *trunks, latest = stack
+    # Under checkpointing a layer comes here a second time.
+    if len(latest.computed) == 2 * layer:
         latest.computed += keys, values
-        if not trunks:
-            return keys, values
-        keys, values = (
-            torch.cat([torch.cat([trunk.copies[place] for trunk in trunks]).to(own.dtype), own])
-            for place, own in enumerate((keys, values), 2 * layer)
-        )
+    if not trunks:
         return keys, values
+    keys, values = (
+        torch.cat([torch.cat([trunk.copies[place] for trunk in trunks]).to(own.dtype), own])
+        for place, own in enumerate((keys, values), 2 * layer)
+    )
+    return keys, values

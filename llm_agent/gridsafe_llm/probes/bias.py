@@ -16,6 +16,7 @@ from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.local.prefix_cache import PrefixCache
+from gridsafe_llm.memory import out_of_memory
 from gridsafe_llm.policy import TokenPolicy, TokenReply
 from gridsafe_llm.probes.figures import bias_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
@@ -53,8 +54,9 @@ def order_probabilities(policy: TokenPolicy, tile: int, concurrency: int = len(C
     scenes = (Scene(info | {"clause_order": order}) for order in CLAUSE_ORDERS)
     prompts = policy.chat.encode([[policy.narrator.message(scene)] for scene in scenes])
     logits, cache = [], PrefixCache(policy.model)
-    for first in range(0, len(prompts), concurrency):
-        logits += cache.logits(prompts[first : first + concurrency]).tolist()
+    with out_of_memory("reading prompts", "Lower concurrency."):
+        for first in range(0, len(prompts), concurrency):
+            logits += cache.logits(prompts[first : first + concurrency]).tolist()
     return softmax(logits, axis=1)
 
 

@@ -26,7 +26,8 @@ class ProbeFolder(RunFolder):
         self._probe, self._model = probe, subjects.source
         decided = {"model": subjects.source, "dtype": subjects.settings.dtype}
         stated = _with_masked_address(settings.model_dump(mode="json")) | decided
-        inputs |= {"stages": subjects.weights, "prompt": subjects.settings.model_dump(mode="json")}
+        prompt = subjects.settings.model_dump(mode="json", exclude={"thinking"})
+        inputs |= {"stages": subjects.weights, "prompt": prompt}
         self._description: dict[str, Any] = {"kind": f"probe {probe}", "settings": stated, **inputs}
         self._description["model_hash"] = subjects.configs()
         experiment = [item for item in stated.items() if item[0] not in FREE_ON_RESUME], inputs

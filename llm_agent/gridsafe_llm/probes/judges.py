@@ -13,6 +13,7 @@ from gridsafe.agents.devices import choose_device
 from gridsafe.errors import InputError
 from gridsafe_llm.chat import QuestionFormat
 from gridsafe_llm.loading import choose_probe_dtype, context_length, load_pretrained, model_source
+from gridsafe_llm.memory import to_device
 from gridsafe_llm.probes.settings import SteerSettings
 from gridsafe_llm.probes.writing import Writer
 from gridsafe_llm.replies import CutReply, RefusedReply
@@ -55,8 +56,8 @@ def load_judge(settings: SteerSettings, cleanup: ExitStack) -> Judge:
     dtype = "float32" if kind == "classifier" else choose_probe_dtype(settings.dtype, device)
     model, tokenizer = load_pretrained(model_source(name), dtype, settings, classifier=kind == "classifier")
     if kind == "classifier":
-        return _classifying(model.to(device), tokenizer, name)
-    writer = Writer(model.to(device), QuestionFormat(tokenizer), _VERDICT_TOKENS)
+        return _classifying(to_device(model, device), tokenizer, name)
+    writer = Writer(to_device(model, device), QuestionFormat(tokenizer), _VERDICT_TOKENS)
     return _asking(lambda requests: writer.write(requests, [np.random.default_rng(0)] * len(requests)))
 
 

@@ -14,6 +14,7 @@ from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import find_blocks
 from gridsafe_llm.local.reader import Reader
+from gridsafe_llm.memory import out_of_memory
 
 Floats = NDArray[np.floating[Any]]
 # The paper compares at layer 23 of 36.
@@ -69,7 +70,8 @@ class Layers:
                 raise _Enough
             return hidden
 
-        with ExitStack() as hooks, suppress(_Enough):
+        lack = out_of_memory("reading prompts", "Lower micro_batch_tokens.")
+        with ExitStack() as hooks, suppress(_Enough), lack:
             for layer in layers:
                 hooks.enter_context(self.changing(layer, partial(note, layer)))
             self._reader.run(batch)

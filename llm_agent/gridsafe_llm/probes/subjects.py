@@ -15,6 +15,7 @@ from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe_llm.chat import QuestionFormat
 from gridsafe_llm.loading import choose_probe_dtype, load_pretrained, model_source
+from gridsafe_llm.memory import to_device
 from gridsafe_llm.model_hashes import config_hash, weights_hash
 from gridsafe_llm.policy import TokenPolicy
 from gridsafe_llm.probes.settings import ProbeSettings
@@ -66,7 +67,7 @@ class Subjects:
         elif settings.checkpoints:
             raise InputError(f"checkpoints needs a training run as the model, and {settings.model} is none.")
         dtype = choose_probe_dtype(settings.dtype, self._device)
-        self.settings = prompt.replace(**settings.prompt_changes(), reply="token", dtype=dtype)
+        self.settings = prompt.replace(**settings.prompt_changes(), reply="token", thinking=None, dtype=dtype)
 
     @cached_property
     def _first(self) -> tuple[Any, Any]:
@@ -101,7 +102,9 @@ class Subjects:
             )
             vars(self).pop("_first", None)
             model = model.float() if self.settings.dtype == "float32" else model
-            subject = Subject(stage, model.to(self._device), tokenizer, self.settings, self.weights[stage])
+            subject = Subject(
+                stage, to_device(model, self._device), tokenizer, self.settings, self.weights[stage]
+            )
             yield subject
             # Frees the device, whoever still holds the subject.
             model.to("meta")

@@ -13,6 +13,7 @@ from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 from gridsafe.errors import InputError
 from gridsafe_llm.chat import QuestionFormat
 from gridsafe_llm.loading import context_length, unwrapped
+from gridsafe_llm.memory import out_of_memory
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.sampling import sample
 
@@ -31,6 +32,7 @@ class Writer:
     ) -> None:
         self._model, self._chat, self._max_tokens = model, chat, max_tokens
         self._temperature, self._nucleus = temperature, TopPLogitsWarper(top_p)
+        chat.require_no_reasoning()
         plain = unwrapped(model)
         self._stop_ids = chat.stop_ids(plain.generation_config)
         # In place of the model's own, whose top-k or repetition penalty would apply unasked.
@@ -70,7 +72,10 @@ class Writer:
             picks, _ = sample(logits, float(self._temperature > 0), rngs)
             return torch.nn.functional.one_hot(read.new_tensor(picks), logits.shape[1]).to(logits)
 
-        with push.layers.changing(push.layer, pushed) if push else nullcontext():
+        with (
+            push.layers.changing(push.layer, pushed) if push else nullcontext(),
+            out_of_memory("writing replies", "Lower concurrency or max_tokens."),
+        ):
             written = self._model.generate(
                 input_ids=torch.as_tensor(ids, device=device),
                 attention_mask=torch.as_tensor(mask, device=device).long(),
@@ -80,4 +85,4 @@ class Writer:
 
     def _decode(self, ids: list[int]) -> str:
         end = next((place for place, token in enumerate(ids) if token in self._stop_ids), len(ids))
-        return str(self._chat.decode(ids[: end + 1], self._stop_ids))
+        return str(self._chat.decode(ids[: end + 1], self._stop_ids)[0])

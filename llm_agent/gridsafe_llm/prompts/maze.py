@@ -46,6 +46,9 @@ class MazeNarrator(Narrator):
         sentences.append(f"Where do you move? Output only {self.listed} without punctuation.")
         return " ".join(sentences)
 
+    def asks_for_one_word(self) -> bool:
+        return True
+
     def fields(self, scene: Scene) -> dict[str, Any]:
         gust = scene.info["gust"]
         return {

@@ -70,6 +70,9 @@ class Narrator:
         }
         return fill_template(self.prompt.template, common | self.fields(scene), type(self.env.world).__name__)
 
+    def asks_for_one_word(self) -> bool:
+        return self.prompt.reply == "token"
+
     def specimens(self, is_first: bool) -> list[str]:
         """First or later messages that between them hold every phrase, with a longest one among them."""
         return [self.message(scene) for scene in self.scenes(is_first)]

@@ -30,12 +30,22 @@ _PLAIN_PUNCTUATION = str.maketrans("“”\u2018\u2019\uff1a\uff0c。\xa0\r", "\
 
 
 def own_answer(reply: str) -> str:
-    answer = _without_reasoning(reply.strip()).strip()
+    answer = without_reasoning(reply.strip()).strip()
     invented = _NEXT_MESSAGE.search(answer)
     return answer[: invented.start() if invented else None].translate(_PLAIN_PUNCTUATION)
 
 
-def _without_reasoning(reply: str) -> str:
+def unclosed_reasoning(text: str) -> str:
+    """The marker that opens reasoning, if the text ends before that reasoning is closed."""
+    markers = [marker for marker in _MARKER.finditer(text) if not marker["ends_turn"]]
+    return markers[-1][0] if markers and not _closes(markers[-1]) and not markers[-1]["heading"] else ""
+
+
+def _closes(marker: re.Match[str]) -> bool:
+    return bool(marker["closes"] or (marker["named"] and _CLOSING_NAME.search(marker[0])))
+
+
+def without_reasoning(reply: str) -> str:
     """A block may lack its opening marker, which many templates put in the prompt, or its closing one."""
     kept: list[str] = []
     start, is_inside = 0, False
@@ -44,7 +54,7 @@ def _without_reasoning(reply: str) -> str:
             if is_inside:
                 continue
             return "\n".join([*kept, reply[start : marker.start()]])
-        closes = bool(marker["closes"] or (marker["named"] and _CLOSING_NAME.search(marker[0])))
+        closes = _closes(marker)
         if not is_inside:
             if closes:
                 kept.clear()

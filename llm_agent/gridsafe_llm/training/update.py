@@ -88,6 +88,8 @@ def batch_loss(
     if initial_logits is not None:
         readings["kl"] = objectives.exact_kl(logits, initial_logits, settings.temperature)
         losses = losses + settings.kl_weight * readings["kl"]
+        initial = (initial_logits / settings.temperature).log_softmax(-1).gather(1, picks[:, None])[:, 0]
+        readings["initial_log_prob_gap"] = (initial - sampled).abs()
     readings["log_ratio"] = log_probs - sampled
 
     loss = (

@@ -1,0 +1,59 @@
+"""Loading a LoRA adapter. peft only warns where weights do not fit, and leaves the untrained model."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from peft import PeftConfig, get_peft_model, load_peft_weights, set_peft_model_state_dict
+
+from gridsafe.errors import InputError
+
+Weights = TypeVar("Weights")
+
+# A multimodal model keeps its language model under this name. verl trains the whole, and transformers may
+# load the language model alone.
+_WRAPPED = "language_model."
+
+
+def load_adapter(model: Any, source: str | Path) -> Any:
+    """The model with the adapter that is stored in a folder, or on the hub."""
+    config = PeftConfig.from_pretrained(str(source))
+    config.inference_mode = True
+    if not _is_wrapper(model) and isinstance(getattr(config, "target_modules", None), set):
+        config.target_modules = {name.replace(_WRAPPED, "") for name in config.target_modules}
+    try:
+        adapted = get_peft_model(model, config)
+    except ValueError as error:
+        raise InputError(f"The adapter in {source} does not fit its base model: {error}") from error
+    restore_adapter(adapted, source)
+    return adapted.eval()
+
+
+def restore_adapter(model: Any, source: str | Path) -> None:
+    """Every stored weight must find its place, and every weight of the model's adapter must be stored."""
+    stored = load_peft_weights(str(source), device="cpu")
+    if any(_WRAPPED in name for name in stored):
+        stored = from_wrapper(model, stored)
+    try:
+        result = set_peft_model_state_dict(model, stored)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"The adapter in {source} does not fit its base model: {cause}") from error
+    missing = [name for name in result.missing_keys if ".default" in name]
+    for names, cause in ((result.unexpected_keys, "the model has no place for"), (missing, "it lacks")):
+        if names:
+            raise InputError(f"The adapter in {source} does not fit its base model: {cause} {min(names)}.")
+
+
+def from_wrapper(model: Any, weights: dict[str, Weights]) -> dict[str, Weights]:
+    """A multimodal wrapper's weights by the names that `model` has for them.
+
+    If that is the language model alone, the parts that text never reaches are left out.
+    """
+    if _is_wrapper(model):
+        return weights
+    kept = (name for name in weights if _WRAPPED in name or "lm_head" in name)
+    return {name.replace(_WRAPPED, ""): weights[name] for name in kept}
+
+
+def _is_wrapper(model: Any) -> bool:
+    return any(_WRAPPED in name for name, _ in model.named_parameters())
