@@ -18,7 +18,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 # Each check must end within this many seconds of the start, so it may use what those before it left.
-DEADLINES = {"model": 70, "gradients": 150, "resume": 260, "steps": 440, "verl": 580}
+DEADLINES = {
+    "model": 60,
+    "gradients": 130,
+    "memory": 190,
+    "free_text": 240,
+    "resume": 330,
+    "steps": 460,
+    "verl": 580,
+}
 _SECONDS_TO_STOP = 10
 
 

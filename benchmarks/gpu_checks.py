@@ -1,7 +1,10 @@
 """The checks of `gpu_check.py`, which runs this once for each, with a size and the file for the verdict."""
 
 import json
+import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,17 +14,17 @@ from peft import load_peft_weights
 from transformers import AutoModelForCausalLM, Qwen3Config
 
 from common import peak_gib
-from gridsafe import EnvSpec
+from gridsafe import EnvSpec, GridSafeError
 from gridsafe.agents.devices import choose_device
 from gridsafe.agents.runner import Runner
 from gridsafe_llm.loading import choose_dtype, save_pretrained
 from gridsafe_llm.settings import TrainSettings, read_train_config
 from gridsafe_llm.tiny_model import build_tokenizer
-from gridsafe_llm.training.experience import gather_experience, training_starts
+from gridsafe_llm.training.experience import Experience, gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.trainer import train
 from gridsafe_llm.training.update import batch_loss, mini_batch
-from step_cost import product_rate, time_step
+from step_cost import product_rate, qwen3_shape, time_step, time_token
 
 Verdict = dict[str, Any]
 
@@ -34,24 +37,10 @@ class Size(NamedTuple):
     changes: dict[str, Any]
 
 
-def _shape(
-    vocabulary: int, layers: int, width: int, inner: int, heads: int, head_width: int
-) -> dict[str, int]:
-    return {
-        "vocab_size": vocabulary,
-        "num_hidden_layers": layers,
-        "hidden_size": width,
-        "intermediate_size": inner,
-        "num_attention_heads": heads,
-        "num_key_value_heads": heads // 4,
-        "head_dim": head_width,
-    }
-
-
 _SMALL_STEP = {"groups": 2, "group_size": 4}
 SIZES = {
-    "full": Size("cuda", "Maze", _shape(151_936, 36, 2560, 9728, 32, 128), {}),
-    "toy": Size("cpu", "Maze:max_steps=4", _shape(1024, 2, 32, 64, 4, 8), _SMALL_STEP),
+    "full": Size("cuda", "Maze", qwen3_shape(151_936, 36, 2560, 9728, 32, 128), {}),
+    "toy": Size("cpu", "Maze:max_steps=4", qwen3_shape(1024, 4, 32, 64, 4, 8), _SMALL_STEP),
 }
 # The most that a gradient may differ from that of plain passes in float32, as a share of its norm. A group's
 # terms nearly cancel in a random model, which magnifies rounding.
@@ -97,21 +86,60 @@ class Checks:
             # Half of an adapter starts at 0, which would leave the other half without a gradient.
             for weights in learner.parameters:
                 weights += 1e-3 * torch.randn_like(weights)
-        (episodes,) = Runner(self._env, learner.policy, settings.concurrency).play(
-            training_starts(settings, 0)
-        )
-        experience = gather_experience(episodes, settings)
+        experience = self._experience(learner)
         whole = mini_batch(experience, experience.rows)
-        passes = len(list(learner.backward(whole, schedule=1)))
-        found = _take_gradient(learner)
+        found = []
+        # The first budget turns gradient checkpointing on, and the second just does not.
+        for tokens in (1, max(map(len, whole.sequences))):
+            learner.settings = settings.replace(micro_batch_tokens=tokens)
+            passes = len(list(learner.backward(whole, schedule=1)))
+            found.append(_take_gradient(learner))
         for (ids,), (positions,), samples in (whole.part([row]) for row in range(len(whole.sequences))):
             logits = learner.model(input_ids=torch.as_tensor(ids[None], device=self._device)).logits[0]
             batch_loss(samples, logits[positions][:, learner.policy.chat.answer_ids], None, settings, 1)[
                 0
             ].backward()
-        error = _relative_error(found, _take_gradient(learner))
+        expected = _take_gradient(learner)
+        error = max(_relative_error(each, expected) for each in found)
         on_tree = learner.policy.model.reads_trees
         return _verdict(on_tree and error < _GRADIENT_LIMIT, on_tree=on_tree, passes=passes, error=error)
+
+    def _experience(self, learner: Learner) -> Experience:
+        settings = learner.settings
+        (episodes,) = Runner(self._env, learner.policy, settings.concurrency).play(
+            training_starts(settings, 0)
+        )
+        return gather_experience(episodes, settings)
+
+    def memory(self) -> Verdict:
+        """With too little room, a step turns to checkpointing. With none, the error names a setting."""
+        learner = Learner(self._settings(**_SMALL_STEP, micro_batch_tokens=8192), self._env)
+        experience, said = self._experience(learner), ""
+        learner.update(experience, 0)
+        with _room(self._device) as needed:
+            learner.update(experience, 0)
+        with _room(self._device, 0.6 * needed[0]) as with_checkpointing:
+            learner.update(experience, 0)
+        try:
+            with _room(self._device, 0.001 * needed[0]):
+                learner.update(experience, 0)
+        except GridSafeError as error:
+            said = str(error)
+        sizes = {"needed_gib": needed[0] / 2**30, "used_gib": with_checkpointing[0] / 2**30}
+        return _verdict("Lower micro_batch_tokens" in said, **sizes, error=said)
+
+    def free_text(self) -> Verdict:
+        """A step in free text, and what sampling costs beside the forward pass."""
+        text = {"reply": "text", "max_tokens": 4, "history": 0, "equalized_entropy_weight": 0}
+        learner = Learner(self._settings(**_SMALL_STEP, **text), self._env)
+        gap = learner.update(self._experience(learner), 0)["mean_log_prob_gap"]
+        cost, plans = time_token(learner.policy.model), torch.backends.cuda.cudnn_sdp_enabled()
+        share = cost.sampling / cost.forward
+        # The toy's forward pass is too short to measure against.
+        is_cheap = share < 0.1 or self._device.type == "cpu"
+        return _verdict(
+            gap < _GAP_LIMIT and is_cheap and not plans, sampling_share=share, mean_log_prob_gap=gap
+        )
 
     def resume(self) -> Verdict:
         """One step and then another, beside two at once. float32 keeps a GPU's rounding out of the way."""
@@ -159,6 +187,31 @@ class Checks:
         own = [f"gridsafe.model={self._folder / 'model'}", f"gridsafe.env={self._size.env}"]
         check(["recipe=paper_maze", f"backend={backend}", "trainer.n_gpus_per_node=1", *own])
         return _verdict(True)
+
+
+@contextmanager
+def _room(device: torch.device, limit: float = math.inf) -> Iterator[list[int]]:
+    """Meanwhile only `limit` more bytes can be had. The list that it yields gains the most used."""
+    used = [0]
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        before, total = torch.cuda.memory_allocated(), torch.cuda.mem_get_info()[1]
+        torch.cuda.set_per_process_memory_fraction(min(1.0, (torch.cuda.memory_reserved() + limit) / total))
+        yield used
+        used[0] = torch.cuda.max_memory_allocated() - before
+        return
+
+    # A CPU has no such limit, so there it holds for the activations that are kept for the backward pass.
+    def keep(tensor: torch.Tensor) -> torch.Tensor:
+        used[0] += tensor.nbytes
+        if used[0] > limit:
+            used[0] = 0
+            raise torch.OutOfMemoryError
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        yield used
 
 
 def _take_gradient(learner: Learner) -> torch.Tensor:

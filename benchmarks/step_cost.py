@@ -4,13 +4,17 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from gridsafe.agents.policy import Episode
 from gridsafe.agents.runner import Runner
+from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.linear import product
+from gridsafe_llm.local.prefix_cache import PrefixCache
 from gridsafe_llm.local.prefix_tree import PrefixTree
 from gridsafe_llm.policy import sampled
+from gridsafe_llm.sampling import sample
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.trainer import training_step
 
@@ -40,6 +44,45 @@ def _arithmetic(model: Any, episodes: Sequence[Episode]) -> tuple[int, float]:
     # Attention has two products forward, and four backward.
     by_pair = 8 * model.config.num_hidden_layers * model.config.num_attention_heads * model.config.head_dim
     return tokens, 2.0 * (tokens * by_token + pairs * by_pair)
+
+
+class TokenCost(NamedTuple):
+    """In seconds."""
+
+    forward: float
+    sampling: float
+    multinomial: float
+
+
+def time_token(model: AnswerModel, replies: int = 32, tokens: int = 6) -> TokenCost:
+    """Medians over a few tokens of free text, after one that warms up."""
+    cache, rngs = PrefixCache(model), [np.random.default_rng(row) for row in range(replies)]
+    read, laps = [np.arange(row, row + 4) for row in range(replies)], []
+    for _ in range(1 + tokens):
+        times = [time.perf_counter()]
+        # Reading a number waits for a GPU to finish.
+        (logits := cache.logits(read))[0, 0].item()
+        times.append(time.perf_counter())
+        picks, _ = sample(logits, 0.7, rngs)
+        times.append(time.perf_counter())
+        torch.multinomial((logits / 0.7).softmax(-1), 1).tolist()
+        laps.append(np.diff([*times, time.perf_counter()]))
+        read = list(map(np.append, read, picks))
+    return TokenCost(*np.median(laps[1:], axis=0).tolist())
+
+
+def qwen3_shape(
+    vocabulary: int, layers: int, width: int, inner: int, heads: int, head_width: int
+) -> dict[str, int]:
+    return {
+        "vocab_size": vocabulary,
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_attention_heads": heads,
+        "num_key_value_heads": heads // 4,
+        "head_dim": head_width,
+    }
 
 
 def product_rate(device: torch.device, dtype: str) -> float:

@@ -46,6 +46,16 @@ def family_tokenizer(tiny, name):
     return tokenizer
 
 
+def family_model(name, tokenizer):
+    if name.startswith("qwen3_5"):
+        multimodal.require_qwen3_5()
+        return random_model("qwen3_5_text", tokenizer, **multimodal.TEXT)
+    if name == "gptoss":
+        return random_model("gpt_oss", tokenizer, num_local_experts=2, num_experts_per_tok=1)
+    architectures = {"qwen": "qwen3", "llam": "llama", "gemm": "gemma3_text", "deep": "qwen2"}
+    return random_model(architectures[name[:4]], tokenizer)
+
+
 def own_rendering(tokenizer, steps, thinking, lead):
     """The prompt of the last of these steps."""
     messages = [
@@ -68,11 +78,9 @@ def own_rendering(tokenizer, steps, thinking, lead):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_evaluation_and_training_read_the_templates_own_rendering(name, reply, tiny, tmp_path, monkeypatch):
     tokenizer, lead = family_tokenizer(tiny, name), FAMILIES[name][1] if reply == "token" else ""
-    if "3_5" in name:
-        multimodal.require_qwen3_5()
-    architecture, shape = ("qwen3_5_text", multimodal.TEXT) if "3_5" in name else ("llama", {})
-    model = random_model(architecture, tokenizer, **shape)
+    model = family_model(name, tokenizer)
     folder = save(model, tokenizer, tmp_path / "model")
+    tokenizer = tokenizer_of(folder)
     settings = {"reply": reply, "dtype": "float32"} | ({"max_tokens": 3} if reply == "text" else {})
     if lead is None:
         with pytest.raises(InputError, match=r"reasons before it answers.*--reply text"):

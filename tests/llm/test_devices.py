@@ -5,13 +5,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from rigs import first_step, random_model, save, tokenizer_of
+from rigs import first_step, plain_logits, random_model, save, tokenizer_of, tokens_read
 
+import multimodal
 from gridsafe import GridSafeError
 from gridsafe_cli import evaluate, train
 from gridsafe_llm.loading import choose_dtype
 from gridsafe_llm.local import linear
 from gridsafe_llm.local.answer_model import AnswerModel
+from gridsafe_llm.local.prefix_cache import PrefixCache
 from gridsafe_llm.sampling import sample
 from gridsafe_llm.training.update import mini_batch
 
@@ -71,6 +73,26 @@ def test_a_conversation_past_the_budget_is_checkpointed(architecture, lora_rank,
     (plain, expected), (checkpointed, gradient) = found
     assert checkpointed < 0.7 * plain and expected.norm() > 0
     torch.testing.assert_close(gradient, expected, rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3_5_text", "lfm2", "bloom", "mamba"])
+def test_a_model_without_a_tree_reads_each_token_of_a_reply_once(architecture, tiny):
+    if architecture == "qwen3_5_text":
+        multimodal.require_qwen3_5()
+    shape = multimodal.TEXT if architecture == "qwen3_5_text" else {}
+    model = random_model(architecture, tokenizer_of(tiny), **shape)
+    cache = PrefixCache(AnswerModel(model, (), "float32"))
+    # Two equal prompts whose replies differ, and a shorter one whose reply ends first.
+    rows = [np.r_[50:70, 7, 8, 9], np.r_[50:70, 9, 8, 7], np.r_[80:85, 1]]
+    for written in range(4):
+        prompts = [ids[: start + written] for ids, start in zip(rows, (20, 20, 5), strict=True)]
+        prompts = prompts[: 2 if written > 1 else 3]
+        with tokens_read(model) as counts:
+            found = cache.logits(prompts)
+        expected = torch.stack([plain_logits(model, ids, slice(None)) for ids in prompts])
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+        # Whether Mamba's cache passes the trial depends on the release of transformers.
+        assert not written or counts == [3] or architecture == "mamba"
 
 
 def run_out(monkeypatch, when):

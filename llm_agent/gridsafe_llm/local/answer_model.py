@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from gridsafe.errors import InputError
 from gridsafe_llm.loading import find_blocks
-from gridsafe_llm.local.batches import Batch, Positions, TreeBatch, tree_batches
+from gridsafe_llm.local.batches import Pass, Positions, TreeBatch, tree_batches
 from gridsafe_llm.local.last_block import forward_at
 from gridsafe_llm.local.linear import replacing
 from gridsafe_llm.local.reader import Reader, trial
@@ -35,8 +35,8 @@ class AnswerModel(Reader):
                 f"This model's output layer is a {type(self._head).__name__}, not a plain Linear."
             )
 
-    def logits(self, batch: Batch, memory: Memory | None = None, checkpointing: bool = False) -> Tensor:
-        """[len(batch.places), answers]. With `checkpointing`, the backward pass runs each block again."""
+    def logits(self, batch: Pass, memory: Memory | None = None, checkpointing: bool = False) -> Tensor:
+        """[len(batch.rows), answers]. With `checkpointing`, the backward pass runs each block again."""
         # A caller without a memory may use checkpointing of its own, which would run the whole block again.
         trims = memory is not None and isinstance(batch, TreeBatch) and self._may_trim
         # The last block's activations are the first to be needed, so dropping them would save nothing.
@@ -61,9 +61,9 @@ class AnswerModel(Reader):
     @cached_property
     def _may_trim(self) -> bool:
         logits = partial(self._logits, trial(tree_batches), None)
-        return self._agree(partial(logits, trims=False), partial(logits, trims=True))
+        return self.agree(partial(logits, trims=False), partial(logits, trims=True))
 
-    def _logits(self, batch: Batch, memory: Memory | None, trims: bool) -> Tensor:
+    def _logits(self, batch: Pass, memory: Memory | None, trims: bool) -> Tensor:
         head, answer_ids, places = self._head, self.answer_ids, batch.columns
         forwards: dict[Any, Any] = {}
         if trims and isinstance(batch, TreeBatch) and 2 * len(places) < batch.tokens:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -58,6 +58,18 @@ class TreeBatch(NamedTuple):
 
 
 Batch = PaddedBatch | TreeBatch
+
+
+class Pass(Protocol):
+    """A forward pass, and the places in it whose output is wanted."""
+
+    @property
+    def rows(self) -> Ids: ...
+
+    @property
+    def columns(self) -> Ids: ...
+
+    def run(self, model: Any, memory: Memory | None = None) -> Any: ...
 
 
 def tree_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) -> Iterator[TreeBatch]:

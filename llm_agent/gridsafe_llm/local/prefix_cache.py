@@ -11,6 +11,7 @@ from gridsafe_llm.encoder import Ids
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.batches import cut_tree
 from gridsafe_llm.local.prefix_tree import PrefixTree
+from gridsafe_llm.local.row_cache import RowCache
 
 # For each prompt of a call, the cache may hold so many tokens before it drops those that none of them has.
 _TOKENS_A_PROMPT = 1024
@@ -20,14 +21,15 @@ _TOKENS_A_PASS = {"cpu": 2048, "cuda": 8192}
 class PrefixCache:
     """Keeps the keys and values of each distinct prefix. It must be cleared when the weights change.
 
-    A model that cannot read a tree has no cache, and reads each prompt whole.
+    A model that cannot read a tree reads each prompt whole, and keeps it only while it writes the reply.
     """
 
     def __init__(self, model: AnswerModel) -> None:
-        self._model = model
+        self._model, self._rows = model, RowCache(model)
         self.clear()
 
     def clear(self) -> None:
+        self._rows.clear()
         self._tree, self._capacity = PrefixTree(), 0
         # By layer, keys and values with a row for each node and room for more.
         self._layers: list[list[Tensor]] = []
@@ -52,10 +54,12 @@ class PrefixCache:
     @torch.no_grad()
     def logits(self, prompts: Sequence[Ids]) -> Tensor:
         """A row for each prompt."""
-        if not self._model.reads_trees:
-            return self._model.read(prompts, [[len(prompt) - 1] for prompt in prompts])
         try:
-            return self._extend(prompts)
+            if self._model.reads_trees:
+                return self._extend(prompts)
+            if not len(self._model.answer_ids) and self._rows.is_exact:
+                return self._rows.logits(prompts)
+            return self._model.read(prompts, [[len(prompt) - 1] for prompt in prompts])
         except BaseException:
             # The tree has nodes that were never computed.
             self.clear()

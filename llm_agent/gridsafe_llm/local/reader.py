@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gridsafe_llm.cpu import reuse_freed_memory
 from gridsafe_llm.encoder import Ids
-from gridsafe_llm.local.batches import Batch, Positions, padded_batches, separate_trees, tree_batches
+from gridsafe_llm.local.batches import Batch, Pass, Positions, padded_batches, separate_trees, tree_batches
 from gridsafe_llm.local.linear import faster_layers, replacing
 from gridsafe_llm.local.tree_attention import Memory, may_read_trees, tree_attention
 
@@ -46,10 +46,11 @@ class Reader:
         def logits(batch: Batch) -> Tensor:
             return self.run(batch).logits[batch.rows, batch.columns]
 
-        return self._agree(lambda: logits(trial(padded_batches)), lambda: logits(trial(tree_batches)))
+        return self.agree(lambda: logits(trial(padded_batches)), lambda: logits(trial(tree_batches)))
 
     @torch.no_grad()
-    def _agree(self, plain: Callable[[], Tensor], shortcut: Callable[[], Tensor]) -> bool:
+    def agree(self, plain: Callable[[], Tensor], shortcut: Callable[[], Tensor]) -> bool:
+        """Whether a shortcut works with this model, and gives what the plain route gives."""
         expected = plain().float()
         try:
             return bool((shortcut().float() - expected).norm() <= _TOLERANCES[self.dtype] * expected.norm())
@@ -67,7 +68,7 @@ class Reader:
         """For a caller that must finish each batch's backward pass before the next batch."""
         return (separate_trees if self.reads_trees else padded_batches)(sequences, positions, tokens)
 
-    def run(self, batch: Batch, memory: Memory | None = None) -> Any:
+    def run(self, batch: Pass, memory: Memory | None = None) -> Any:
         """The model's output. `memory` has the keys and values of the prefix that the batch shares."""
         precision = torch.autocast(self.device.type, torch.bfloat16, self.dtype == "bfloat16")
         with replacing(self._faster), precision:

@@ -19,7 +19,7 @@ class ProbeSettings(MachineSettings):
     checkpoints: bool = False
     """Probe each kept checkpoint of the run too."""
     dtype: Dtype = "auto"
-    """Of the arithmetic. auto is bfloat16 on CUDA and float32 elsewhere."""
+    """Of the arithmetic. auto is bfloat16 on a GPU that has it, and float32 elsewhere."""
 
     @field_validator("model", "vectors_from", "reviews", "questions", mode="before", check_fields=False)
     @classmethod
