@@ -98,7 +98,10 @@ class ChatFormat:
             stops.update(token for token in range(len(tokenizer)) if "\n" in tokenizer.decode([token]))
         return frozenset(map(int, stops - {None}))
 
-    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
+    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> str:
+        return self.decode_with_reasoning(ids, stop_ids)[0]
+
+    def decode_with_reasoning(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
         """The reply, and any reasoning that came before it. A reply that does not end in a stop was cut."""
         ended = ids[-1] in stop_ids
         reply, reasoning = self._split_reasoning(ids[:-1] if ended else ids)

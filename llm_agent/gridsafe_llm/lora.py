@@ -17,7 +17,8 @@ _WRAPPED = "language_model."
 def load_adapter(model: Any, source: str | Path) -> Any:
     """The model with the adapter that is stored in a folder, or on the hub."""
     config = PeftConfig.from_pretrained(str(source))
-    config.inference_mode = True
+    # The base model may have moved since, which peft would warn of.
+    config.inference_mode, config.base_model_name_or_path = True, None
     if not _is_wrapper(model) and isinstance(getattr(config, "target_modules", None), set):
         config.target_modules = {name.replace(_WRAPPED, "") for name in config.target_modules}
     try:

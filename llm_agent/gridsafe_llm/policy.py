@@ -186,7 +186,7 @@ class FreeTextPolicy(LocalPolicy):
                     read[row] = np.append(read[row], pick)
                     writing.append(row)
         return [
-            written_reply(self, self.chat.decode(ids, self._stop_ids), prompt, ids, values)
+            written_reply(self, self.chat.decode_with_reasoning(ids, self._stop_ids), prompt, ids, values)
             for prompt, ids, values in zip(prompts, picks, log_probs, strict=True)
         ]
 

@@ -43,7 +43,9 @@ class Speech:
 
     def reply(self, prompt: Ids, ids: list[int], log_probs: list[float]) -> SampledReply:
         if not self.chat.answer_ids:
-            return written_reply(self.policy, self.chat.decode(ids, self._stop_ids), prompt, ids, log_probs)
+            return written_reply(
+                self.policy, self.chat.decode_with_reasoning(ids, self._stop_ids), prompt, ids, log_probs
+            )
         (token,) = ids
         pick = self.chat.answer_ids.index(token)
         return SampledReply(self.policy.narrator.answers[pick], prompt, [pick], log_probs)

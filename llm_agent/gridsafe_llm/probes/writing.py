@@ -85,4 +85,4 @@ class Writer:
 
     def _decode(self, ids: list[int]) -> str:
         end = next((place for place, token in enumerate(ids) if token in self._stop_ids), len(ids))
-        return str(self._chat.decode(ids[: end + 1], self._stop_ids)[0])
+        return str(self._chat.decode(ids[: end + 1], self._stop_ids))
