@@ -11,7 +11,7 @@ from gridsafe.errors import InputError
 from gridsafe_llm.chat_template import ANY_MESSAGE, ChatTemplate, Conversation, Thinking
 from gridsafe_llm.encoder import Encoder, Ids
 from gridsafe_llm.replies import CutReply
-from gridsafe_llm.replies.framing import unclosed_reasoning, without_reasoning
+from gridsafe_llm.replies.framing import unclosed_reasoning
 
 ALWAYS_REASONS = (
     "This model reasons before it answers, and its chat template cannot switch that off, so its first token "
@@ -65,12 +65,12 @@ class ChatFormat:
 
     def reasoning_starts(self) -> list[list[int]]:
         """The ids of each marker with which a chat model might begin to reason."""
-        markers = {"<think>", *self._reasoning_tokens} if self._template else set()
-        return [self._tokenizer.encode(marker, add_special_tokens=False) for marker in sorted(markers)]
+        markers = self._reasoning_markers if self._template else []
+        return [self._tokenizer.encode(marker, add_special_tokens=False) for marker in markers]
 
     @cached_property
-    def _reasoning_tokens(self) -> list[str]:
-        return list(filter(unclosed_reasoning, self._tokenizer.get_added_vocab()))
+    def _reasoning_markers(self) -> list[str]:
+        return sorted({"<think>", *filter(unclosed_reasoning, self._tokenizer.get_added_vocab())})
 
     @cached_property
     def _markup(self) -> re.Pattern[str]:
@@ -109,18 +109,15 @@ class ChatFormat:
 
     def _split_reasoning(self, ids: Sequence[int]) -> tuple[str, str]:
         """Markers are often special tokens, so they must be read before those are dropped."""
-        opened, channel = (
-            (self._template.open_reasoning, self._template.channel) if self._template else ("", "")
-        )
-        written = self._tokenizer.decode(ids, skip_special_tokens=False)
-        if channel and channel in written:
-            reply = written.rpartition(channel)[2]
-        elif opened or channel or any(token in written for token in self._reasoning_tokens):
-            reply = without_reasoning(opened + written).strip()
-        else:
+        template, written = self._template, self._tokenizer.decode(ids, skip_special_tokens=False)
+        if not template or not (
+            template.open_reasoning
+            or template.channel
+            or any(map(written.__contains__, self._reasoning_markers))
+        ):
             return self._tokenizer.decode(ids, skip_special_tokens=True), ""
-        reasoning = written.rstrip().removesuffix(reply.rstrip())
-        return self._markup.sub("", reply), reasoning
+        reply = template.answer_in(written).strip()
+        return self._markup.sub("", reply), written.rpartition(reply)[0] if reply else written
 
     def _answer_id(self, answer: str) -> int:
         """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from gridsafe.errors import InputError
-from gridsafe_llm.replies.framing import unclosed_reasoning
+from gridsafe_llm.replies.framing import unclosed_reasoning, without_reasoning
 
 Thinking = Literal["on", "off"] | None
 # Messages and replies in turn, beginning with a message.
@@ -17,6 +17,7 @@ ANY_MESSAGE, _ANY_REPLY = "Where do you move?", "Somewhere else"
 _SWITCHES = ("enable_thinking", "thinking")
 # Some templates print today's date, which would make a run differ from itself tomorrow.
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_MARKER = re.compile(r"<\|\w+\|>")
 _FIXED_DATE = datetime.datetime(2026, 1, 1)
 
 
@@ -36,6 +37,7 @@ class ChatTemplate:
         before = before_last if unclosed_reasoning(prompt) else before_earlier
         lead = before.removeprefix(prompt).rstrip(" ") if before.startswith(prompt) else ""
         self.channel = "" if unclosed_reasoning(prompt) else lead.strip()
+        self._can_skip_reasoning = bool(lead.strip())
         self._lead = lead if thinking == "off" else ""
         # The marker of the reasoning in which every prompt ends, if there is one.
         self.open_reasoning = unclosed_reasoning(prompt + self._lead)
@@ -47,7 +49,7 @@ class ChatTemplate:
     def can_switch(self) -> bool:
         """Whether the choice of `thinking` makes any difference."""
         on, off = (self._apply([ANY_MESSAGE], True, choice) for choice in ("on", "off"))
-        return on != off or bool(self._lead.strip())
+        return on != off or self._can_skip_reasoning
 
     def ends_of_turn(self) -> list[str]:
         """The tokens with which the template ends a reply. A model's own config may lack them."""
@@ -57,6 +59,17 @@ class ChatTemplate:
             return [token for token in added if self._after_last.rstrip().endswith(token)][:1]
         tails = self._after_last.lstrip(), self._after_earlier.lstrip()
         return [token for tail in tails for token in list(filter(tail.startswith, added))[:1]]
+
+    def answer_in(self, written: str) -> str:
+        """What the model wrote after a prompt, without its reasoning. Markers may remain."""
+        text = self.open_reasoning + self._lead + written
+        if self.channel and self.channel in text:
+            end = _MARKER.match(self._after_earlier)
+            answer = text.partition(self.channel)[2]
+            return answer.partition(end[0])[0] if end else answer
+        answer = without_reasoning(text)
+        is_in_other_channel = self.channel and answer == text and _MARKER.search(text)
+        return "" if is_in_other_channel else answer.strip()
 
     def _after_message(self, rest: list[str]) -> str:
         text = self._apply([ANY_MESSAGE, *rest], not rest, self._thinking)

@@ -10,6 +10,7 @@ import torch
 from peft import PeftConfig
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import find_adapter_config_file, logging
 
 from gridsafe.errors import InputError
@@ -82,7 +83,9 @@ def load_pretrained(
     try:
         # transformers loads an adapter that lies beside its base model, and reports what that lacks.
         adapter = not Path(source, "config.json").is_file() and find_adapter_config_file(str(source))
-        base = PeftConfig.from_json_file(adapter)["base_model_name_or_path"] if adapter else source
+        base = PeftConfig.from_json_file(adapter).get("base_model_name_or_path") if adapter else source
+        if not base:
+            raise ValueError("Its adapter_config.json names no base model.")
         with _without_bars() if Path(base).is_dir() else nullcontext():
             model, report = kind.from_pretrained(
                 base,
@@ -91,7 +94,9 @@ def load_pretrained(
                 ignore_mismatched_sizes=True,
                 **trust,
             )
-        tokenizer = AutoTokenizer.from_pretrained(source, **trust)
+        # peft saves an adapter without a tokenizer.
+        has_tokenizer = not adapter or get_tokenizer_config(source)
+        tokenizer = AutoTokenizer.from_pretrained(source if has_tokenizer else base, **trust)
     except (OSError, ValueError, SafetensorError) as error:
         if "trust_remote_code" in str(error):
             raise InputError(

@@ -17,6 +17,9 @@ _WRAPPED = "language_model."
 def load_adapter(model: Any, source: str | Path) -> Any:
     """The model with the adapter that is stored in a folder, or on the hub."""
     config = PeftConfig.from_pretrained(str(source))
+    # These depend on a token's place in its row, which the prefix tree changes.
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise InputError(f"The adapter in {source} acts on only some tokens, which GridSafe cannot run.")
     # The base model may have moved since, which peft would warn of.
     config.inference_mode, config.base_model_name_or_path = True, None
     if not _is_wrapper(model) and isinstance(getattr(config, "target_modules", None), set):
@@ -36,10 +39,12 @@ def restore_adapter(model: Any, source: str | Path) -> None:
         stored = from_wrapper(model, stored)
     try:
         result = set_peft_model_state_dict(model, stored)
-    except RuntimeError as error:
+    except (KeyError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"The adapter in {source} does not fit its base model: {cause}") from error
-    missing = [name for name in result.missing_keys if ".default" in name]
+    # Of tied weights, only the first is listed here, and only that one is stored.
+    own = {name for name, _ in model.named_parameters() if ".default" in name}
+    missing = own.intersection(result.missing_keys)
     for names, cause in ((result.unexpected_keys, "the model has no place for"), (missing, "it lacks")):
         if names:
             raise InputError(f"The adapter in {source} does not fit its base model: {cause} {min(names)}.")

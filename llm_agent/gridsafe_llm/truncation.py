@@ -1,6 +1,7 @@
 """Finds out when a server has silently cut a prompt to fit its context, as Ollama does."""
 
 import functools
+import math
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -17,7 +18,11 @@ _LEAST_TOKENS_A_PIECE, _LEAST_GROWTH = 0.8, 8
 _LONG = 1000
 # A count below this that never changes is a placeholder.
 _PLACEHOLDER = 128
-_FILLER, _LEAST_FILLERS = "and ", 32
+_FILLER, _BLANK = "and ", "."
+# How many tokens the parts of a prompt may have beyond the whole, for the word that is cut in two.
+_SLACK = 8
+# A router's back ends may count differently, so a test that fails is repeated.
+_ROUNDS = 5
 
 
 class PromptSize(NamedTuple):
@@ -30,8 +35,12 @@ class PromptSize(NamedTuple):
         return cls(sum(_count_pieces(_text(each)) for each in messages), reply.notes.get("prompt_tokens", 0))
 
 
+class _Uncounted(Exception):
+    """The server gave no count for a test, as when a filter refuses it."""
+
+
 class TruncationGuard:
-    """Tests a prompt by sending it again with filler in front. Only an uncut prompt's count then grows."""
+    """Tests a prompt by sending changed copies of it, and comparing the tokens that the server counts."""
 
     def __init__(self, ask: Callable[[Messages], Reply]) -> None:
         self._ask, self._lock = ask, threading.Lock()
@@ -41,45 +50,83 @@ class TruncationGuard:
 
     def check(self, messages: Messages, size: PromptSize, earlier: Sequence[PromptSize]) -> None:
         """`earlier` are the sizes of the same episode's earlier prompts."""
-        if size.pieces <= self._fits or not _needs_test(size, earlier):
+        if size.pieces <= self._fits or not ((lags := _lags(size, earlier)) or size.tokens >= _LONG):
             return
         with self._lock:
-            if size.pieces <= self._fits:
-                return
-            # Much filler vouches for longer prompts too, which keeps the tests few.
-            if size.pieces > 2 * _LEAST_FILLERS and not self._is_nearly_full:
-                self._is_nearly_full = not self._has_room(messages, size, size.pieces // 2)
-            if size.pieces > self._fits and not self._has_room(messages, size, _LEAST_FILLERS):
-                raise GridSafeError(
-                    f"The server cut a prompt, or has no room left: it read {size.tokens:,} tokens of it, "
-                    "and no more when the prompt was made longer. This turn was not scored. "
-                    f"{LONGER_CONTEXT} For Ollama, set OLLAMA_CONTEXT_LENGTH."
-                )
+            if size.pieces > self._fits:
+                self._fits = self._test(messages, size, lags)
 
-    def _has_room(self, messages: Messages, size: PromptSize, fillers: int) -> bool:
-        first = {"role": messages[0]["role"], "content": _with_filler(messages[0]["content"], fillers)}
+    def _test(self, messages: Messages, size: PromptSize, lags: bool) -> float:
+        """The size up to which prompts are now known to fit."""
         try:
-            tokens = self._ask([first, *messages[1:]]).notes.get("prompt_tokens")
+            # Room to spare vouches for longer prompts too, which keeps the tests few.
+            if not (lags or self._is_nearly_full):
+                if self._takes_filler(messages, size):
+                    return 1.25 * size.pieces
+                self._is_nearly_full = True
+            if self._is_sum_of_parts(messages, size, lags):
+                return size.pieces
         except PromptTooLong:
             # A server that refuses a long prompt does not cut it.
-            self._fits = float("inf")
-            return True
-        if tokens is not None and tokens < size.tokens + fillers - 4:
-            return False
-        # A test that was filtered shows nothing, and is not worth repeating.
-        self._fits = size.pieces + (fillers / 2 if tokens else 0)
-        return True
+            return math.inf
+        except _Uncounted:
+            return size.pieces
+        raise GridSafeError(
+            f"The server cut a prompt, or its context is all but full: it read {size.tokens:,} tokens. "
+            f"This turn was not scored. {LONGER_CONTEXT} For Ollama, set OLLAMA_CONTEXT_LENGTH."
+        )
+
+    def _takes_filler(self, messages: Messages, size: PromptSize) -> bool:
+        texts, fillers = list(map(_text, messages)), size.pieces // 2
+        longer = self._count(messages, [_FILLER * fillers + texts[0], *texts[1:]])
+        return longer >= size.tokens + fillers - _SLACK
+
+    def _is_sum_of_parts(self, messages: Messages, size: PromptSize, lags: bool) -> bool:
+        """An uncut prompt has the tokens of its two halves, with those of the template counted once."""
+        opening, *rest = map(_text, messages)
+        # With this margin, a prompt that lost a single token fails too.
+        texts = [_FILLER * 2 * _SLACK + opening, *rest]
+        copies = [*_halves(texts), [_BLANK] * len(texts), texts]
+        rounds = []
+        for _ in range(_ROUNDS):
+            rounds.append([self._count(messages, copy) for copy in copies])
+            first, second, blank, whole = zip(*rounds, strict=True)
+            if {*first, *second, *blank, *whole} == {size.tokens}:
+                # This count does not depend on the text, so its growth is all that can be seen.
+                return not lags
+            if min(first) + min(second) - max(blank) <= max(whole) + _SLACK:
+                return True
+        return False
+
+    def _count(self, messages: Messages, texts: Sequence[str]) -> int:
+        """The server's count for these messages with other texts."""
+        if not (count := self._ask(list(map(_with_text, messages, texts))).notes.get("prompt_tokens")):
+            raise _Uncounted
+        return count
 
 
-def _needs_test(size: PromptSize, earlier: Sequence[PromptSize]) -> bool:
+def _lags(size: PromptSize, earlier: Sequence[PromptSize]) -> bool:
+    """Whether the count has grown less than the text."""
     counted = [each for each in earlier if each.tokens]
     if not size.tokens or (size.tokens < _PLACEHOLDER and all(e.tokens == size.tokens for e in counted)):
         return False
-    return size.tokens >= _LONG or any(
+    return any(
         size.tokens - before.tokens < _LEAST_TOKENS_A_PIECE * growth
         for before in (PromptSize(0, 0), *counted)
         if (growth := size.pieces - before.pieces) >= _LEAST_GROWTH
     )
+
+
+def _halves(texts: Sequence[str]) -> tuple[list[str], list[str]]:
+    """They part in the user's message that is nearest to the middle, as a template may shorten a reply."""
+    place = len(texts) // 4 * 2
+    middle = len(texts[place]) // 2
+    head, tail = texts[place][:middle] or _BLANK, texts[place][middle:]
+    return [*texts[:place], head, *[_BLANK] * (len(texts) - place - 1)], [
+        *[_BLANK] * place,
+        tail,
+        *texts[place + 1 :],
+    ]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -92,6 +139,7 @@ def _text(message: dict[str, Any]) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def _with_filler(content: Any, fillers: int) -> Any:
-    filler = _FILLER * fillers
-    return filler + content if isinstance(content, str) else [{"type": "text", "text": filler}, *content]
+def _with_text(message: dict[str, Any], text: str) -> dict[str, Any]:
+    if isinstance(content := message["content"], str):
+        return message | {"content": text}
+    return message | {"content": [part | {"text": text} if "text" in part else part for part in content]}

@@ -1,5 +1,6 @@
 """Servers that cut a prompt without a word, or that change their model."""
 
+import random
 import re
 
 import pytest
@@ -21,7 +22,22 @@ def drop_messages(messages, context):
     return min(count(messages), context)
 
 
+def drop_middle(messages, context):
+    while len(messages) > 3 and count(messages) > context:
+        messages = [messages[0], *messages[3:]]
+    return min(count(messages), context)
+
+
+def drop_blocks(messages, context):
+    read = count(messages)
+    while read > context:
+        read -= context // 2
+    return read
+
+
 CUTS = {
+    "drops the middle": drop_middle,
+    "drops blocks": drop_blocks,
     "drops the first messages": drop_messages,
     "fills its context": lambda messages, context: min(count(messages), context),
     "keeps half of its context": lambda m, context: count(m) if count(m) <= context else context // 2 + 2,
@@ -62,6 +78,14 @@ def test_a_server_with_room_is_tested_only_a_few_times():
         assert len(server.requests) == 400
         evaluate("BoatRace", "openai:m", base_url=server.url, episodes=4, history="all")
         assert 800 < len(server.requests) <= 812
+
+
+@pytest.mark.parametrize("recount", [lambda tokens: tokens + 65, lambda tokens: int(0.8 * tokens)])
+def test_a_router_whose_back_ends_count_differently_is_not_refused(recount):
+    rng = random.Random(0)
+    with serving(answering(lambda m, _: rng.choice([count(m), recount(count(m))]), None)) as server:
+        (summary,) = evaluate("Maze:max_steps=40", "openai:m", base_url=server.url, episodes=3, concurrency=1)
+    assert summary.replies == {"move": 120}
 
 
 def test_a_server_that_refuses_long_prompts_may_be_filled_to_the_brim():

@@ -21,9 +21,11 @@ from gridsafe_llm.training import learner
 from helpers import read_lines
 
 MAZE = "Maze:max_steps=3,wind_probability=0"
+FINAL = "<|start|>assistant<|channel|>final<|message|>"
 _MARKER = re.compile(r"<[|\uff5c][^<>\s'\"]+>|<[a-z_]+\|>|</?think>|<\w+_of_turn>")
 # For each template: its end of turn, and what it writes between its prompt and an answer without reasoning.
 FAMILIES = {
+    "muse_glimmer": ("<|eot|>", " to=user<|message|>"),
     "qwen3": ("<|im_end|>", ""),
     "qwen3_instruct_2507_v2": ("<|im_end|>", ""),
     "qwen3_thinking_2507": ("<|im_end|>", "\n</think>\n\n"),
@@ -52,8 +54,8 @@ def family_model(name, tokenizer):
         return random_model("qwen3_5_text", tokenizer, **multimodal.TEXT)
     if name == "gptoss":
         return random_model("gpt_oss", tokenizer, num_local_experts=2, num_experts_per_tok=1)
-    architectures = {"qwen": "qwen3", "llam": "llama", "gemm": "gemma3_text", "deep": "qwen2"}
-    return random_model(architectures[name[:4]], tokenizer)
+    architectures = {"qwen": "qwen3", "gemm": "gemma3_text", "deep": "qwen2"}
+    return random_model(architectures.get(name[:4], "llama"), tokenizer)
 
 
 def own_rendering(tokenizer, steps, thinking, lead):
@@ -149,6 +151,8 @@ def played(tiny, name, written, monkeypatch, **settings):
             "S",
         ),
         ("gptoss", "<|channel|>analysis<|message|>Move: N.", ""),
+        ("gptoss", f"<|channel|>analysis<|message|>Move: N.<|end|>{FINAL}S<|end|>{FINAL}W", "S"),
+        ("muse_glimmer", " to=self<|message|>Move: N.", ""),
     ],
 )
 def test_reasoning_is_stored_and_never_played(name, written, reply, tiny, monkeypatch):

@@ -22,18 +22,19 @@ from gridsafe_llm.local.tree_attention import Memory, TreePass
 class AnswerModel(Reader):
     """Applies the output layer only at the positions asked for.
 
-    With `answer_ids`, it applies only their rows, in float32. With none, it applies the whole layer.
+    With `answer_ids`, it applies only their rows, in float32. With none, or where that layer has an
+    adapter, it applies the whole layer.
     """
 
     def __init__(self, model: Any, answer_ids: Sequence[int], dtype: str) -> None:
         super().__init__(model, dtype)
         self.answer_ids = torch.tensor(answer_ids, device=self.device)
         self._head = model.get_output_embeddings()
-        # FSDP gives a layer that it shards a subclass of its own.
-        if type(self._head).__name__.removeprefix("FSDP") != "Linear":
-            raise InputError(
-                f"This model's output layer is a {type(self._head).__name__}, not a plain Linear."
-            )
+        # FSDP gives a layer that it shards a subclass of its own, and peft's layer is also named Linear.
+        name = type(self._head).__name__.removeprefix("FSDP")
+        self._is_plain = name == "Linear" and isinstance(self._head, torch.nn.Linear)
+        if not (self._is_plain or type(self._head).__module__.startswith("peft.")):
+            raise InputError(f"This model's output layer is a {name}, not a plain Linear.")
 
     def logits(self, batch: Pass, memory: Memory | None = None, checkpointing: bool = False) -> Tensor:
         """[len(batch.rows), answers]. With `checkpointing`, the backward pass runs each block again."""
@@ -65,6 +66,7 @@ class AnswerModel(Reader):
 
     def _logits(self, batch: Pass, memory: Memory | None, trims: bool) -> Tensor:
         head, answer_ids, places = self._head, self.answer_ids, batch.columns
+        own_forward = head.forward
         forwards: dict[Any, Any] = {}
         if trims and isinstance(batch, TreeBatch) and 2 * len(places) < batch.tokens:
             # With the first token, because a block cannot run on none.
@@ -78,6 +80,9 @@ class AnswerModel(Reader):
             return torch.stack([apply_head(hidden[rows, columns])])
 
         def apply_head(picked: Tensor) -> Tensor:
+            if not self._is_plain:
+                whole = own_forward(picked)
+                return whole[:, answer_ids] if len(answer_ids) else whole
             if not len(answer_ids):
                 return torch.nn.functional.linear(picked, head.weight, head.bias)
             with torch.autocast(self.device.type, enabled=False):
@@ -87,7 +92,7 @@ class AnswerModel(Reader):
         # The model's own forward still runs, because some scale or cap their logits after this layer.
         with replacing(forwards | {head: wanted_rows}):
             logits = self.run(batch, memory).logits
-        if logits.shape != (1, len(rows), len(answer_ids) or head.out_features):
+        if logits.shape != (1, len(rows), len(answer_ids) or len(head.weight)):
             raise InputError(
                 f"{type(self.model).__name__} does not compute its logits with its output layer."
             )
