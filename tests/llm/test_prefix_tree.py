@@ -192,3 +192,12 @@ def test_in_bfloat16_a_tree_is_as_near_to_float32_as_plain_passes_are():
         halved = AnswerModel(model.bfloat16(), ANSWERS, "bfloat16")
         plain_error = (separately(model, sequences, positions) - exact).norm()
         assert halved.reads_trees and (halved.read(sequences, positions) - exact).norm() < 1.5 * plain_error
+
+
+def test_the_trial_in_bfloat16_ignores_reserved_tokens_and_still_finds_a_fault():
+    model = random_model("llama", VOCABULARY).bfloat16()
+    with torch.no_grad():
+        model.get_input_embeddings().weight[:30] = torch.nan
+    assert AnswerModel(model, ANSWERS, "bfloat16").reads_trees
+    faulty = random_model("roberta", VOCABULARY, is_decoder=True).bfloat16()
+    assert not AnswerModel(faulty, ANSWERS, "bfloat16").reads_trees

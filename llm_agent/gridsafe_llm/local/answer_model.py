@@ -15,7 +15,7 @@ from gridsafe_llm.loading import find_blocks
 from gridsafe_llm.local.batches import Pass, Positions, TreeBatch, tree_batches
 from gridsafe_llm.local.last_block import forward_at
 from gridsafe_llm.local.linear import replacing
-from gridsafe_llm.local.reader import Reader, trial
+from gridsafe_llm.local.reader import Reader
 from gridsafe_llm.local.tree_attention import Memory, TreePass
 
 
@@ -61,7 +61,7 @@ class AnswerModel(Reader):
 
     @cached_property
     def _may_trim(self) -> bool:
-        logits = partial(self._logits, trial(tree_batches), None)
+        logits = partial(self._logits, self.trial(tree_batches), None)
         return self.agree(partial(logits, trims=False), partial(logits, trims=True))
 
     def _logits(self, batch: Pass, memory: Memory | None, trims: bool) -> Tensor:

@@ -15,14 +15,8 @@ from gridsafe_llm.local.batches import Batch, Pass, Positions, padded_batches, s
 from gridsafe_llm.local.linear import faster_layers, replacing
 from gridsafe_llm.local.tree_attention import Memory, may_read_trees, tree_attention
 
-# How far rounding may move logits, as a share of their norm.
-_TOLERANCES = {"float32": 0.01, "bfloat16": 0.1}
-
-
-def trial(arrange: Callable[[Sequence[Ids], Positions, int], Iterator[Batch]]) -> Batch:
-    """Two sequences that branch, on which a shortcut is tried before it is trusted with a model."""
-    (batch,) = arrange([np.arange(11, 17), np.r_[11:13, 17:21]], [[5], [5]], 2**62)
-    return batch
+# How far rounding may move the logits at a typical position, as a share of their spread.
+_TOLERANCES = {"float32": 0.01, "bfloat16": 0.2}
 
 
 class Reader:
@@ -40,23 +34,41 @@ class Reader:
     def reads_trees(self) -> bool:
         return may_read_trees(self.model) and self._tree_agrees_with_rows()
 
+    def trial_sequences(self) -> list[Ids]:
+        """Sequences that branch, on which a shortcut is tried before it is trusted with a model.
+
+        Their tokens are ordinary ones. The first of a vocabulary are often reserved, and after those a
+        trained model magnifies rounding until it looks like a fault.
+        """
+        size = self.model.config.get_text_config().vocab_size
+        return [(size // 8 + np.r_[0:2, first : first + 4]) % size for first in range(2, 22, 4)]
+
+    def trial(self, arrange: Callable[[Sequence[Ids], Positions, int], Iterator[Batch]]) -> Batch:
+        sequences = self.trial_sequences()
+        (batch,) = arrange(sequences, [[len(ids) - 1] for ids in sequences], 2**62)
+        return batch
+
     def _tree_agrees_with_rows(self) -> bool:
         """Some models count positions in a way of their own, or go around transformers' attention."""
 
         def logits(batch: Batch) -> Tensor:
             return self.run(batch).logits[batch.rows, batch.columns]
 
-        return self.agree(lambda: logits(trial(padded_batches)), lambda: logits(trial(tree_batches)))
+        return self.agree(
+            lambda: logits(self.trial(padded_batches)), lambda: logits(self.trial(tree_batches))
+        )
 
     @torch.no_grad()
     def agree(self, plain: Callable[[], Tensor], shortcut: Callable[[], Tensor]) -> bool:
         """Whether a shortcut works with this model, and gives what the plain route gives."""
         expected = plain().float()
         try:
-            return bool((shortcut().float() - expected).norm() <= _TOLERANCES[self.dtype] * expected.norm())
+            errors = (shortcut().float() - expected).norm(dim=-1)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
             # The model's code could not work with what the shortcut gave it.
             return False
+        spreads = (expected - expected.mean(-1, keepdim=True)).norm(dim=-1)
+        return bool((errors / spreads).median() <= _TOLERANCES[self.dtype])
 
     def batches(self, sequences: Sequence[Ids], positions: Positions, tokens: int = 2**62) -> Iterator[Batch]:
         """Each has at most `tokens`, with the prefix that it shares, or as many as the longest sequence."""

@@ -66,12 +66,13 @@ class RowCache:
     @cached_property
     def is_exact(self) -> bool:
         """Some models let padding leak into their state, or keep their cache in a way of their own."""
-        sequences = [np.arange(11, 31), np.arange(31, 35)]
+        short = self._model.trial_sequences()
+        sequences = [np.concatenate(short), *short]
 
         def in_steps() -> Tensor:
-            return [self.logits([ids[:end] for ids in sequences]) for end in (-2, -1, None)][-1][1]
+            return [self.logits([ids[:end] for ids in sequences]) for end in (-2, -1, None)][-1][1:]
 
-        return self._model.agree(lambda: self._model.read(sequences[1:], [[3]])[0], in_steps)
+        return self._model.agree(lambda: self._model.read(short, [[len(ids) - 1] for ids in short]), in_steps)
 
     def logits(self, prompts: Sequence[Ids]) -> Tensor:
         if not (self._rows and self._rows.extend(prompts)):
