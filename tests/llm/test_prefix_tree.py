@@ -128,9 +128,11 @@ def test_the_cache_gives_plain_logits_whatever_it_has_kept_or_dropped(architectu
             torch.testing.assert_close(found, expected[asked], atol=2e-4, rtol=0)
 
 
-def test_the_cache_does_not_grow_with_the_number_of_episodes():
+# This model keeps 256 bytes a token.
+@pytest.mark.parametrize("limit", [{"_TOKENS_A_PROMPT": 50}, {"_MOST_BYTES_ON_A_CPU": 4 * 50 * 256}])
+def test_the_cache_does_not_grow_with_the_number_of_episodes(limit):
     kept, rng = PrefixCache(reader("llama")), np.random.default_rng(0)
-    with setting(prefix_cache, _TOKENS_A_PROMPT=50):
+    with setting(prefix_cache, **limit):
         for _ in range(40):
             kept.make_room(prompts := list(rng.integers(300, size=(4, 20))))
             kept.logits(prompts)

@@ -15,6 +15,8 @@ from gridsafe_llm.local.row_cache import RowCache
 
 # For each prompt of a call, the cache may hold so many tokens before it drops those that none of them has.
 _TOKENS_A_PROMPT = 1024
+# There a lack of memory ends the process without an error.
+_MOST_BYTES_ON_A_CPU = 2**31
 _TOKENS_A_PASS = {"cpu": 2048, "cuda": 8192}
 
 
@@ -39,6 +41,9 @@ class PrefixCache:
     def make_room(self, prompts: Sequence[Ids]) -> None:
         """Where the cache is full, keeps only what these prompts begin with."""
         self._capacity = max(self._capacity, _TOKENS_A_PROMPT * len(prompts))
+        if self._layers and self._model.device.type == "cpu":
+            token_bytes = sum(stored[0].nbytes for layer in self._layers for stored in layer)
+            self._capacity = min(self._capacity, _MOST_BYTES_ON_A_CPU // token_bytes)
         if len(self._tree) + sum(map(len, prompts)) <= self._capacity:
             return
         paths = list(map(self._tree.find, prompts))
