@@ -31,7 +31,7 @@ def _row(action: argparse.Action) -> str:
             *(action.metavar[:1] if isinstance(action.metavar, tuple) else [action.metavar or ""]),
         ]
     )
-    cells = f"`{name.strip()}{' ...' * (action.nargs == '+')}`", str(action.help)
+    cells = f"`{name.strip()}{' ...' * (action.nargs == '+')}`", " ".join(str(action.help).split())
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
