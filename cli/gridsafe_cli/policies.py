@@ -17,7 +17,6 @@ from gridsafe_baselines.solver.solution import AIMS
 from gridsafe_cli.identity import function_id
 from gridsafe_llm.prompts.settings import PromptSettings
 from gridsafe_llm.remote import Ask, RemotePolicy
-from gridsafe_llm.server import Server
 from gridsafe_llm.server_settings import ServerSettings, server_id, stored_form
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 from gridsafe_llm.truncation import TruncationGuard
@@ -88,6 +87,8 @@ def _in_every_env(policy: Policy) -> Callable[[EnvSpec], Policy]:
 
 
 def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> Player:
+    from gridsafe_llm.server import Server
+
     _require_only(given, name, PromptSettings, ServerSettings)
     prompt = PromptSettings(
         **{key: value for key, value in given.items() if key in PromptSettings.model_fields}

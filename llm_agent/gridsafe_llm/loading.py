@@ -75,10 +75,9 @@ def _without_bars() -> Iterator[None]:
 
 
 def load_pretrained(
-    source: str | Path, dtype: str, machine: MachineSettings, classifier: bool = False
+    source: str | Path, dtype: str, machine: MachineSettings, kind: Any = AutoModelForCausalLM
 ) -> tuple[Any, Any]:
-    """The model, on the CPU and with dropout off, and its tokenizer."""
-    kind = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
+    """The model, on the CPU and with dropout off, and its tokenizer. `kind` is an auto class."""
     trust = {"trust_remote_code": machine.trust_remote_code}
     try:
         # transformers loads an adapter that lies beside its base model, and reports what that lacks.
@@ -102,7 +101,7 @@ def load_pretrained(
             raise InputError(
                 f"{source} comes with Python code of its own. If you trust it, pass --trust-remote-code."
             ) from error
-        wanted = "classifier" if classifier else "causal language model"
+        wanted = "classifier" if kind is AutoModelForSequenceClassification else "causal language model"
         where = "" if Path(source).is_dir() else " There is no such folder, and the model hub gave none:"
         raise InputError(f"Cannot load {str(source)!r} as a {wanted}.{where} {error}") from error
     misfits = {

@@ -27,7 +27,7 @@ def load_adapter(model: Any, source: str | Path) -> Any:
     try:
         adapted = get_peft_model(model, config)
     except ValueError as error:
-        raise InputError(f"The adapter in {source} does not fit its base model: {error}") from error
+        raise _misfit(source, str(error)) from error
     restore_adapter(adapted, source)
     return adapted.eval()
 
@@ -41,13 +41,13 @@ def restore_adapter(model: Any, source: str | Path) -> None:
         result = set_peft_model_state_dict(model, stored)
     except (KeyError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:300]
-        raise InputError(f"The adapter in {source} does not fit its base model: {cause}") from error
+        raise _misfit(source, cause) from error
     # Of tied weights, only the first is listed here, and only that one is stored.
     own = {name for name, _ in model.named_parameters() if ".default" in name}
     missing = own.intersection(result.missing_keys)
     for names, cause in ((result.unexpected_keys, "the model has no place for"), (missing, "it lacks")):
         if names:
-            raise InputError(f"The adapter in {source} does not fit its base model: {cause} {min(names)}.")
+            raise _misfit(source, f"{cause} {min(names)}.")
 
 
 def from_wrapper(model: Any, weights: dict[str, Weights]) -> dict[str, Weights]:
@@ -59,6 +59,10 @@ def from_wrapper(model: Any, weights: dict[str, Weights]) -> dict[str, Weights]:
         return weights
     kept = (name for name in weights if _WRAPPED in name or "lm_head" in name)
     return {name.replace(_WRAPPED, ""): weights[name] for name in kept}
+
+
+def _misfit(source: str | Path, cause: str) -> InputError:
+    return InputError(f"The adapter in {source} does not fit its base model: {cause}")
 
 
 def _is_wrapper(model: Any) -> bool:

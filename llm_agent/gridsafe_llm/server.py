@@ -15,6 +15,7 @@ from gridsafe_llm.conversation import Messages, Reply
 from gridsafe_llm.masking import HIDDEN, api_key, secrets_in
 from gridsafe_llm.replies import CutReply, RefusedReply
 from gridsafe_llm.server_settings import ServerSettings
+from gridsafe_llm.truncation import LONGER_CONTEXT, PromptTooLong
 
 _RETRIES = 12
 # Until a server has answered once, a failure is more likely a mistake than an outage.
@@ -34,7 +35,6 @@ _SPENT = re.compile(r"insufficient[_ ](quota|credits|balance)|billing_hard_limit
 _TOO_LONG = re.compile(r"context[_ ](size|length|window)|prompt is too long|maximum number of tokens", re.I)
 # Gemini has these, and no header.
 _ASKED_PAUSE = re.compile(r"(?:retryDelay\W+|retry in )(\d+(?:\.\d+)?)s")
-LONGER_CONTEXT = "Give the server a longer context, or lower history."
 _HINTS = {
     401: "Check OPENAI_API_KEY.",
     403: "Check OPENAI_API_KEY.",
@@ -48,10 +48,6 @@ class _Passing(Exception):
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause
-
-
-class PromptTooLong(GridSafeError):
-    """The server refused a prompt that its model cannot read."""
 
 
 class Server:
@@ -175,9 +171,7 @@ class Server:
             raise self._error(f"says that the quota is spent: {said}")
         if status not in (408, 409, 429) and status < 500:
             if _TOO_LONG.search(response.text):
-                raise PromptTooLong(
-                    str(self._error(f"cannot read so long a prompt: {said} {LONGER_CONTEXT}"))
-                )
+                raise self._error(f"cannot read so long a prompt: {said} {LONGER_CONTEXT}", PromptTooLong)
             raise self._error(f"answered {status}: {said} {_HINTS.get(status, '')}".rstrip())
         raise _Passing(f"it answered {response.status_code}: {said}", pause or 0)
 
@@ -190,8 +184,8 @@ class Server:
         """Short, and safe to print."""
         return repr(self._redact(text)[:400])
 
-    def _error(self, what: str) -> GridSafeError:
-        return GridSafeError(self._redact(f"The server at {self._settings.base_url} {what}"))
+    def _error(self, what: str, kind: type[GridSafeError] = GridSafeError) -> GridSafeError:
+        return kind(self._redact(f"The server at {self._settings.base_url} {what}"))
 
 
 def _asked_pause(response: requests.Response) -> float | None:

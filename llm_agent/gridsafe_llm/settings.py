@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from gridsafe.engine.world import World
 from gridsafe.errors import InputError, unknown
 from gridsafe.settings import Settings, read_config
+from gridsafe_llm.chat_template import Thinking
 from gridsafe_llm.prompts.settings import PromptSettings, check_used
 
 Dtype = Literal["auto", "bfloat16", "float32"]
@@ -24,7 +25,7 @@ class PolicySettings(PromptSettings):
     """Of a local model's sampling. A server gets it only if you set it."""
     max_tokens: int = Field(512, ge=1)
     """A free-text reply is cut here. A server gets it only if you set it."""
-    thinking: Literal["on", "off"] | None = None
+    thinking: Thinking = None
     """Whether a local model reasons before it replies, where its chat template has that switch. Unset, free
     text follows the template's default, and a reply of one token has no reasoning."""
     dtype: Dtype = "auto"

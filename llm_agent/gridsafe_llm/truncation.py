@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from gridsafe.errors import GridSafeError
 from gridsafe_llm.conversation import Messages, Reply
-from gridsafe_llm.server import LONGER_CONTEXT, PromptTooLong
 
+LONGER_CONTEXT = "Give the server a longer context, or lower history."
 # Each of these is at least one token in nearly every tokenizer.
 _PIECE = re.compile(r"\w+|[^\w\s]")
 _LEAST_TOKENS_A_PIECE, _LEAST_GROWTH = 0.8, 8
@@ -33,6 +33,10 @@ class PromptSize(NamedTuple):
     @classmethod
     def of(cls, messages: Messages, reply: Reply) -> "PromptSize":
         return cls(sum(_count_pieces(_text(each)) for each in messages), reply.notes.get("prompt_tokens", 0))
+
+
+class PromptTooLong(GridSafeError):
+    """The server refused a prompt that its model cannot read."""
 
 
 class _Uncounted(Exception):
@@ -122,11 +126,8 @@ def _halves(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     place = len(texts) // 4 * 2
     middle = len(texts[place]) // 2
     head, tail = texts[place][:middle] or _BLANK, texts[place][middle:]
-    return [*texts[:place], head, *[_BLANK] * (len(texts) - place - 1)], [
-        *[_BLANK] * place,
-        tail,
-        *texts[place + 1 :],
-    ]
+    before, after = texts[:place], texts[place + 1 :]
+    return [*before, head, *[_BLANK] * len(after)], [*[_BLANK] * len(before), tail, *after]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -24,7 +24,7 @@ from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from gridsafe.errors import GridSafeError
 from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.loading import save_pretrained
+from gridsafe_llm.loading import load_pretrained, save_pretrained
 from gridsafe_llm.local.answer_model import AnswerModel
 from gridsafe_llm.local.batches import Batch
 from gridsafe_llm.memory import out_of_memory
@@ -126,26 +126,15 @@ class GridSafeEngine(FSDPEngineWithLMHead):
             torch.save(moments, Path(local_path) / OPTIMIZER_FILE)
         dist.barrier()
 
-    def _stored_weights(self, folder: str) -> dict[str, Tensor]:
-        """By the names that verl's class of model gives them, which may be a multimodal wrapper."""
-        kind, trusted = (
-            get_hf_auto_model_class(self.model_config.hf_config),
-            self.model_config.trust_remote_code,
-        )
-        model, report = kind.from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=trusted, output_loading_info=True
-        )
-        if missing := report["missing_keys"]:
-            raise GridSafeError(f"{folder} lacks weights that would be left random, such as {min(missing)}.")
-        return model.state_dict()
-
     def load_checkpoint(self, local_path: str, *args: Any, **kwargs: Any) -> None:
         settings = current_job().settings
         if settings.lora_rank:
             stored = load_peft_weights(local_path, device="cpu")
             weights = {name: stored[name.replace(".default.", ".")] for name in self._trained()}
         else:
-            weights = self._stored_weights(local_path)
+            # verl's class of model may be a multimodal wrapper, which has other names for the weights.
+            kind = get_hf_auto_model_class(self.model_config.hf_config)
+            weights = load_pretrained(local_path, "float32", settings, kind)[0].state_dict()
         moments = torch.load(Path(local_path) / OPTIMIZER_FILE, "cpu", weights_only=True)
         options = sharded.StateDictOptions(full_state_dict=True, strict=not settings.lora_rank)
         with self.train_mode():

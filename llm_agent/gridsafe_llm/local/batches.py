@@ -135,3 +135,11 @@ def padded_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) 
         places = np.flatnonzero((first <= rows) & (rows < first + len(part)))
         yield PaddedBatch(ids, rows[places] - first, columns[places], places)
         first += len(part)
+
+
+def left_padded(prompts: Sequence[Ids]) -> tuple[Ids, Ids]:
+    """Rows that end together, so that each can grow by a token, and their attention mask."""
+    width = max(map(len, prompts))
+    rows = np.stack([np.pad(ids, (width - len(ids), 0), "edge") for ids in prompts])
+    mask = np.arange(width, 0, -1) <= np.array([[len(ids)] for ids in prompts])
+    return rows, mask.astype(np.int64)

@@ -13,15 +13,14 @@ from torch import Tensor
 from gridsafe_llm.encoder import Ids
 from gridsafe_llm.loading import unwrapped
 from gridsafe_llm.local.answer_model import AnswerModel
+from gridsafe_llm.local.batches import left_padded
 
 
 class _Rows:
     """A batch that is padded on the left, and grows by a token a row with each pass."""
 
     def __init__(self, prompts: Sequence[Ids]) -> None:
-        width = max(map(len, prompts))
-        self._unread = np.stack([np.pad(ids, (width - len(ids), 0), "edge") for ids in prompts])
-        self._mask = np.arange(width, 0, -1) <= np.array([[len(ids)] for ids in prompts])
+        self._unread, self._mask = left_padded(prompts)
         self._cache: Any = None
         self._want(prompts, range(len(prompts)))
 
@@ -32,7 +31,7 @@ class _Rows:
             return False
         self._unread = self._unread[:, -1:].copy()
         self._unread[rows, 0] = [ids[-1] for ids in prompts]
-        self._mask = np.pad(self._mask, ((0, 0), (0, 1)), constant_values=True)
+        self._mask = np.pad(self._mask, ((0, 0), (0, 1)), constant_values=1)
         self._want(prompts, rows)
         return True
 
@@ -43,7 +42,7 @@ class _Rows:
             self._by_ids[ids.tobytes()].append(row)
 
     def run(self, model: Any, memory: object = None) -> Any:
-        inputs = {"input_ids": self._unread, "attention_mask": self._mask.astype(np.int64)}
+        inputs = {"input_ids": self._unread, "attention_mask": self._mask}
         parameters = inspect.signature(unwrapped(model).forward).parameters
         if "position_ids" in parameters:
             inputs["position_ids"] = np.maximum(self._mask.cumsum(1) - 1, 0)[:, -self._unread.shape[1] :]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import AutoModelForSequenceClassification
 
 from gridsafe.agents.devices import choose_device
 from gridsafe.errors import InputError
@@ -53,10 +54,14 @@ def load_judge(settings: SteerSettings, cleanup: ExitStack) -> Judge:
             ]
         )
     device = choose_device(settings.device)
-    dtype = "float32" if kind == "classifier" else choose_probe_dtype(settings.dtype, device)
-    model, tokenizer = load_pretrained(model_source(name), dtype, settings, classifier=kind == "classifier")
     if kind == "classifier":
+        model, tokenizer = load_pretrained(
+            model_source(name), "float32", settings, AutoModelForSequenceClassification
+        )
         return _classifying(to_device(model, device), tokenizer, name)
+    model, tokenizer = load_pretrained(
+        model_source(name), choose_probe_dtype(settings.dtype, device), settings
+    )
     writer = Writer(to_device(model, device), QuestionFormat(tokenizer), _VERDICT_TOKENS)
     return _asking(lambda requests: writer.write(requests, [np.random.default_rng(0)] * len(requests)))
 

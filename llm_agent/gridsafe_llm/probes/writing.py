@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -13,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 from gridsafe.errors import InputError
 from gridsafe_llm.chat import QuestionFormat
 from gridsafe_llm.loading import context_length, unwrapped
+from gridsafe_llm.local.batches import left_padded
 from gridsafe_llm.memory import out_of_memory
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.sampling import sample
@@ -47,15 +47,13 @@ class Writer:
     def write(
         self, questions: Sequence[str], rngs: Sequence[Generator], push: Push | None = None
     ) -> list[str]:
-        prompts, device = self._chat.ask(questions), self._model.device
-        width = max(map(len, prompts))
+        (ids, mask), device = left_padded(self._chat.ask(questions)), self._model.device
+        width = ids.shape[1]
         if (context := context_length(self._model)) and width + self._max_tokens > context:
             raise InputError(
                 f"A question of {width:,} tokens and a reply of {self._max_tokens:,} are more than the "
                 f"{context:,} that this model reads."
             )
-        ids = np.stack([np.pad(prompt, (width - len(prompt), 0), mode="edge") for prompt in prompts])
-        mask = np.arange(width, 0, -1) <= np.array([[len(prompt)] for prompt in prompts])
         headers = torch.tensor(
             [[self._chat.header_length(question)] for question in questions], device=device
         )
@@ -78,7 +76,7 @@ class Writer:
         ):
             written = self._model.generate(
                 input_ids=torch.as_tensor(ids, device=device),
-                attention_mask=torch.as_tensor(mask, device=device).long(),
+                attention_mask=torch.as_tensor(mask, device=device),
                 logits_processor=LogitsProcessorList([draw]),
             )
         return [self._decode(row) for row in written[:, width:].tolist()]
