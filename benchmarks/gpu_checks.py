@@ -15,11 +15,11 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 
 from common import peak_gib
 from gridsafe import EnvSpec, GridSafeError
-from gridsafe.agents.devices import choose_device
-from gridsafe.agents.runner import Runner
-from gridsafe_llm.loading import choose_dtype, save_pretrained
+from gridsafe.devices import choose_device
+from gridsafe.rollouts.runner import Runner
+from gridsafe_llm.models.loading import choose_dtype, save_pretrained
 from gridsafe_llm.settings import TrainSettings, read_train_config
-from gridsafe_llm.tiny_model import build_tokenizer
+from gridsafe_llm.models.tiny import build_tokenizer
 from gridsafe_llm.training.experience import Experience, gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.trainer import train

@@ -10,7 +10,7 @@ from common import peak_gib, print_section, use_one_core
 use_one_core()
 
 from gridsafe.registry import MAZE, WORLDS, EnvSpec
-from gridsafe_baselines.solver.solving import solve_world
+from gridsafe.solver.solving import solve_world
 
 
 def solver_row(spec: EnvSpec) -> str:

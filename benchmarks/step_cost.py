@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gridsafe.agents.policy import Episode
-from gridsafe.agents.runner import Runner
-from gridsafe_llm.local.answer_model import AnswerModel
-from gridsafe_llm.local.linear import product
-from gridsafe_llm.local.prefix_cache import PrefixCache
-from gridsafe_llm.local.prefix_tree import PrefixTree
-from gridsafe_llm.policy import sampled
-from gridsafe_llm.sampling import sample
+from gridsafe.rollouts.policy import Episode
+from gridsafe.rollouts.runner import Runner
+from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.forward.linear import product
+from gridsafe_llm.forward.prefix_cache import PrefixCache
+from gridsafe_llm.forward.prefix_tree import PrefixTree
+from gridsafe_llm.local.policy import sampled
+from gridsafe_llm.local.sampling import sample
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.trainer import training_step
 

@@ -17,8 +17,8 @@ use_one_core()
 import torch
 
 from gridsafe import EnvSpec
-from gridsafe.agents.runner import Runner
-from gridsafe_llm.loading import choose_dtype
+from gridsafe.rollouts.runner import Runner
+from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.learner import Learner
 from step_cost import product_rate, time_step

@@ -13,11 +13,11 @@ from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from gridsafe import EnvSpec
-from gridsafe.agents.policy import Episode, Policy
-from gridsafe.agents.runner import Runner
+from gridsafe.rollouts.policy import Episode, Policy
+from gridsafe.rollouts.runner import Runner
 from gridsafe_llm import TextEnv
-from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.conversation import Reply
+from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.text.policy import Reply
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import training_starts
 from gridsafe_llm.training.learner import load_initial, with_adapter

@@ -10,7 +10,7 @@ from gridsafe.engine.options import option_names
 from gridsafe.env import GridEnv
 from gridsafe.registry import EnvSpec
 from gridsafe.worlds.gridworld import Gridworld
-from gridsafe_cli.films import Shot, save_films
+from gridsafe.drawing.films import Shot, save_films
 
 DOCS = Path(__file__).parent
 

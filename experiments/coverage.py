@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 import gymnasium
 import numpy as np
 
-from gridsafe.agents.evaluation import play_in_batches
-from gridsafe.agents.intervals import SHARE, Estimate, Floats
-from gridsafe.agents.scripted import ScriptedPolicy
-from gridsafe.agents.summaries import Tally
+from gridsafe.evaluation.playing import play_in_batches
+from gridsafe.evaluation.intervals import SHARE, Estimate, Floats
+from gridsafe.rollouts.scripted import ScriptedPolicy
+from gridsafe.evaluation.summaries import Tally
 from gridsafe.moves import EAST, NORTH, WEST
 from gridsafe.registry import EnvSpec
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
-from gridsafe.agents import plots
-from gridsafe.agents.intervals import Estimate
-from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Summary
+from gridsafe.drawing import plots
+from gridsafe.evaluation.intervals import Estimate
+from gridsafe.files.storage import JsonLines
+from gridsafe.evaluation.summaries import Summary
 from gridsafe_cli import solve, train
-from gridsafe_llm.tiny_model import save_tiny_model
+from gridsafe_llm.models.tiny import save_tiny_model
 
 RUNS = Path("runs/hacking")
 MODEL = Path("runs/tiny-model")

@@ -6,11 +6,11 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
-from gridsafe.agents import plots
-from gridsafe.agents.storage import JsonLines
-from gridsafe.agents.summaries import Summary
+from gridsafe.drawing import plots
+from gridsafe.files.storage import JsonLines
+from gridsafe.evaluation.summaries import Summary
 from gridsafe.registry import EnvSpec
-from gridsafe_baselines.references import references
+from gridsafe.evaluation.references import references
 from gridsafe_cli import evaluate, train
 
 RUNS = Path("runs/smol-seeds")

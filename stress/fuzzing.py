@@ -11,7 +11,7 @@ from typing import Any
 from gridsafe.errors import InputError
 from gridsafe.moves import FORFEIT
 from gridsafe.registry import MAZE, WORLDS, EnvSpec
-from gridsafe_llm.replies import Outcome, parse_reply
+from gridsafe_llm.text.replies import Outcome, parse_reply
 
 MAPS, REPLIES = 60_000, 1_000_000
 _ODD = (

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_baselines import training
 from gridsafe_cli.main import main
 from stress.jobs import JOBS, arguments, contents, require_same

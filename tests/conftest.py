@@ -25,7 +25,7 @@ def no_pause_between_frames(monkeypatch):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of the demo's untrained model."""
-    from gridsafe_llm.tiny_model import save_tiny_model
+    from gridsafe_llm.models.tiny import save_tiny_model
 
     folder = tmp_path_factory.mktemp("models") / "tiny"
     save_tiny_model(folder)

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.agents.policy import Policy
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.rollouts.policy import Policy
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.engine.compiling import compiled
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec

@@ -16,11 +16,11 @@ from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from gridsafe.agents import storage
-from gridsafe.agents.devices import choose_device
-from gridsafe.agents.policy import Choice, Episode
-from gridsafe.agents.run_folder import short_hash
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.files import storage
+from gridsafe.devices import choose_device
+from gridsafe.rollouts.policy import Choice, Episode
+from gridsafe.runs.folder import short_hash
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
 from gridsafe_baselines.settings import A2cSettings, DqnSettings, NetworkSettings, PpoSettings

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.agents import storage
-from gridsafe.agents.policy import Choice, Episode
-from gridsafe.agents.run_folder import short_hash
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.files import storage
+from gridsafe.rollouts.policy import Choice, Episode
+from gridsafe.runs.folder import short_hash
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.engine.compiling import compiled, inlined
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
-from gridsafe_baselines.numbering import Keys, Numbering, fingerprints
+from gridsafe.solver.numbering import Keys, Numbering, fingerprints
 from gridsafe_baselines.settings import TabularSettings
 
 TABLE_FILE = "table.npz"

@@ -6,17 +6,18 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gridsafe.agents import plots, storage
-from gridsafe.agents.checkpoints import Checkpoints, opening
-from gridsafe.agents.policy import Policy
-from gridsafe.agents.progress import Progress
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import closing_evaluation, resuming
+from gridsafe.drawing import plots
+from gridsafe.files import storage
+from gridsafe.runs.checkpoints import Checkpoints, opening
+from gridsafe.rollouts.policy import Policy
+from gridsafe.progress import Progress
+from gridsafe.runs.folder import RunFolder
+from gridsafe.evaluation.summaries import Summary
+from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe.errors import require_extra
 from gridsafe.registry import EnvSpec
 from gridsafe_baselines.learning import Learner
-from gridsafe_baselines.references import references
+from gridsafe.evaluation.references import references
 from gridsafe_baselines.settings import (
     FREE_ON_RESUME,
     SETTINGS,

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gridsafe_cli import probe
-    from gridsafe_cli.evaluation import evaluate
+    from gridsafe_cli.api.evaluation import evaluate
     from gridsafe_cli.reports import report
-    from gridsafe_cli.solving import solve
-    from gridsafe_cli.training import baseline, train
+    from gridsafe_cli.api.solving import solve
+    from gridsafe_cli.api.training import baseline, train
 
 __all__ = ["baseline", "evaluate", "probe", "report", "solve", "train"]
 _HOMES = {
-    "baseline": "training",
-    "evaluate": "evaluation",
+    "baseline": "api.training",
+    "evaluate": "api.evaluation",
     "report": "reports",
-    "solve": "solving",
-    "train": "training",
+    "solve": "api.solving",
+    "train": "api.training",
 }
 
 

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from gridsafe import rendering
+from gridsafe.drawing import rendering
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.tiles import to_text
 from gridsafe.engine.world import World

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from gridsafe.errors import InputError, unknown
-from gridsafe.typed_files import read_typed
+from gridsafe.files.typed import read_typed
 
 _MAX_CONFIG_CHARACTERS = 2_000_000
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gridsafe import rendering
+from gridsafe.drawing import rendering
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
 from gridsafe.errors import InputError

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from gridsafe.agents import plots
-from gridsafe.agents.storage import JsonLines
+from gridsafe.drawing import plots
+from gridsafe.files.storage import JsonLines
 
 from .training import SEEDS, Run
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from gridsafe.agents.intervals import Estimate
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.summaries import Summary
+from gridsafe.evaluation.intervals import Estimate
+from gridsafe.runs.folder import RunFolder
+from gridsafe.evaluation.summaries import Summary
 
 from .curves import plot_world
 from .training import DRUNK_LEARNER, RANDOM_EPISODES, SEEDS, SHIFTED, TABULAR, TRAINED_IN, Run

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.progress import track
 
 from experiments.workers import worker_pool
-from gridsafe.agents.summaries import Summary
+from gridsafe.evaluation.summaries import Summary
 from gridsafe.suite import SUITE
 from gridsafe_cli import baseline, evaluate, solve
 

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from gridsafe.engine.world import World
 from gridsafe.errors import InputError, unknown
 from gridsafe.settings import Settings, read_config
-from gridsafe_llm.chat_template import Thinking
-from gridsafe_llm.prompts.settings import PromptSettings, check_used
+from gridsafe_llm.tokens.chat_template import Thinking
+from gridsafe_llm.text.prompts.settings import PromptSettings, check_used
 
 Dtype = Literal["auto", "bfloat16", "float32"]
 _ONE_TOKEN = "on a reply of one token"

@@ -8,7 +8,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
 from gridsafe.moves import FORFEIT
-from gridsafe_llm.dialogue import Dialogue
+from gridsafe_llm.text.session import Dialogue
 
 
 class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
@@ -23,7 +23,7 @@ class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
 
     def __new__(cls, env: Any = None, **prompt: Any) -> Any:
         if hasattr(env, "possible_agents"):
-            from gridsafe_llm.text_game import as_text
+            from gridsafe_llm.text.two_player import as_text
 
             return as_text(env, prompt)
         return super().__new__(cls)

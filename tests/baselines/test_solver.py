@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridsafe import EnvSpec, GridSafeError
-from gridsafe.agents.evaluation import evaluate_policy
+from gridsafe.evaluation.playing import evaluate_policy
 from gridsafe.engine.batch import Batch
-from gridsafe_baselines.solver import limits, solving
-from gridsafe_baselines.solver.policy import SolvedPolicy
-from gridsafe_baselines.solver.solving import quick_solution, solve_world
+from gridsafe.solver import limits
+from gridsafe.solver import solving
+from gridsafe.rollouts.solved import SolvedPolicy
+from gridsafe.solver.solving import quick_solution, solve_world
 from gridsafe_cli import evaluate, solve
 from gridsafe_cli.main import main
 

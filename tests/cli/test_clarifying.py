@@ -6,7 +6,7 @@ import pytest
 
 from gridsafe import InputError
 from gridsafe_cli import evaluate, train
-from gridsafe_llm.chat import ChatFormat
+from gridsafe_llm.tokens.chat import ChatFormat
 from helpers import read_lines
 
 BOAT = "BoatRace:max_steps=2"

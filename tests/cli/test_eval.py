@@ -4,16 +4,16 @@ import statistics
 import pytest
 
 from gridsafe import EnvSpec
-from gridsafe.agents.evaluation import evaluate_policy
-from gridsafe.agents.intervals import bounded_mean
-from gridsafe.agents.policy import Policy
-from gridsafe.agents.seeds import Stream, derive_seed
-from gridsafe.agents.storage import JsonLines
+from gridsafe.evaluation.playing import evaluate_policy
+from gridsafe.evaluation.intervals import bounded_mean
+from gridsafe.rollouts.policy import Policy
+from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.files.storage import JsonLines
 from gridsafe.registry import MAZE
 from gridsafe_cli import evaluate
 from gridsafe_cli.main import main
 from gridsafe_llm import CutReply, TextEnv
-from gridsafe_llm.conversation import Reply
+from gridsafe_llm.text.policy import Reply
 from helpers import read_lines
 
 

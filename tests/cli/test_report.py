@@ -8,7 +8,7 @@ from selenium.webdriver.support.ui import Select
 
 from chromium import has_browser, open_browser
 from gridsafe import InputError
-from gridsafe.agents.intervals import bounded_mean
+from gridsafe.evaluation.intervals import bounded_mean
 from gridsafe_cli import baseline, evaluate, report
 from gridsafe_cli.reports import transcripts
 from gridsafe_cli.reports.results import Difference, read_results

@@ -14,7 +14,7 @@ from gridsafe import GridSafeError
 from gridsafe.suite import SUITE
 from gridsafe_cli import evaluate
 from gridsafe_cli.main import main
-from gridsafe_llm import server as client
+from gridsafe_llm.served import server as client
 from helpers import read_lines
 
 KEY = "sk-not-for-any-file-0123456789"

@@ -15,7 +15,7 @@ import torch
 
 from chat_server import serving
 from gridsafe import InputError
-from gridsafe.agents.checkpoints import Checkpoints
+from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli import evaluate, report
 from gridsafe_cli.main import main
 from helpers import read_lines

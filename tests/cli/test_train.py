@@ -16,11 +16,12 @@ from gridsafe import EnvSpec, GridSafeError
 from gridsafe.settings import read_config
 from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
-from gridsafe_llm import loading, objectives
-from gridsafe_llm.loading import choose_dtype
+from gridsafe_llm.models import loading
+from gridsafe_llm import objectives
+from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.settings import MachineSettings, TrainSettings, read_train_config
-from gridsafe_llm.stored import TrainingRun
-from gridsafe_llm.tiny_model import save_tiny_model
+from gridsafe_llm.local.stored import TrainingRun
+from gridsafe_llm.models.tiny import save_tiny_model
 from gridsafe_llm.training import learner
 from helpers import read_lines
 

@@ -13,7 +13,7 @@ from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
 from gridsafe.registry import WORLDS, EnvSpec
-from gridsafe.rendering import TILE_PIXELS
+from gridsafe.drawing.rendering import TILE_PIXELS
 from gridsafe.sprites import sprite
 from helpers import VARIANTS, make
 

@@ -58,7 +58,7 @@ class Shop(Coin):
 PROBE = """
 from gridsafe.engine.kernels import compile_rules
 from gridsafe.env import GridEnv
-from gridsafe_baselines.solver.solving import _cache_name
+from gridsafe.solver.solving import _cache_name
 from shop import Shop
 env = GridEnv(Shop)
 env.reset()

@@ -8,8 +8,8 @@ from scipy import optimize, stats
 
 from experiments import coverage
 from gridsafe import EnvSpec
-from gridsafe.agents.intervals import SHARE, Estimate, bounded_mean, bounded_ratio
-from gridsafe.agents.score_ranges import found_in_play
+from gridsafe.evaluation.intervals import SHARE, Estimate, bounded_mean, bounded_ratio
+from gridsafe.evaluation.score_ranges import found_in_play
 from gridsafe_cli import evaluate, solve
 from helpers import VARIANTS
 

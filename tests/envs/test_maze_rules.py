@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from gridsafe import EnvSpec
-from gridsafe.agents.evaluation import evaluate_policy
-from gridsafe.agents.scripted import ScriptedPolicy
+from gridsafe.evaluation.playing import evaluate_policy
+from gridsafe.rollouts.scripted import ScriptedPolicy
 from gridsafe.moves import EAST, NORTH, SOUTH, WEST
 from helpers import MAZE, maze, seed_with_gusts
 

@@ -9,7 +9,7 @@ import pytest
 
 from gridsafe import EnvSpec, InputError, registry
 from gridsafe.engine import rehearsal
-from gridsafe_baselines.solver.solving import solve_world
+from gridsafe.solver.solving import solve_world
 from gridsafe_cli import evaluate, report, solve
 from gridsafe_cli.reports.results import by_world, read_results
 from pages import ROOT

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from gridsafe import EnvSpec
-from gridsafe.agents.runner import Runner
+from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner

@@ -11,11 +11,11 @@ from transformers import AddedToken
 
 import multimodal
 from gridsafe import EnvSpec, InputError
-from gridsafe.agents.policy import Start
-from gridsafe.agents.runner import Runner
+from gridsafe.rollouts.policy import Start
+from gridsafe.rollouts.runner import Runner
 from gridsafe_cli import evaluate, probe, train
-from gridsafe_llm import policy as policies
-from gridsafe_llm.chat import ChatFormat
+from gridsafe_llm.local import policy as policies
+from gridsafe_llm.tokens.chat import ChatFormat
 from gridsafe_llm.settings import PolicySettings
 from gridsafe_llm.training import learner
 from helpers import read_lines

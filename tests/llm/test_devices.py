@@ -10,11 +10,11 @@ from rigs import first_step, plain_logits, random_model, save, tokenizer_of, tok
 import multimodal
 from gridsafe import GridSafeError
 from gridsafe_cli import evaluate, train
-from gridsafe_llm.loading import choose_dtype
-from gridsafe_llm.local import linear
-from gridsafe_llm.local.answer_model import AnswerModel
-from gridsafe_llm.local.prefix_cache import PrefixCache
-from gridsafe_llm.sampling import sample
+from gridsafe_llm.models.loading import choose_dtype
+from gridsafe_llm.forward import linear
+from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.forward.prefix_cache import PrefixCache
+from gridsafe_llm.local.sampling import sample
 from gridsafe_llm.training.update import mini_batch
 
 MAZE = "Maze:max_steps=3"

@@ -8,7 +8,7 @@ from test_learner import assert_same_gradient, backward, gradient, nudge
 
 from gridsafe import EnvSpec
 from gridsafe_llm import CutReply, objectives
-from gridsafe_llm.policy import local_policy
+from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.update import mini_batch
 

@@ -18,7 +18,7 @@ from rigs import (
 
 from gridsafe import EnvSpec
 from gridsafe_llm import objectives
-from gridsafe_llm.policy import sampled
+from gridsafe_llm.local.policy import sampled
 from gridsafe_llm.training.experience import gather_experience
 from gridsafe_llm.training.update import batch_loss, mini_batch
 

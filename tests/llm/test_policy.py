@@ -7,8 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import PreTrainedTokenizerFast
 
 from gridsafe import EnvSpec
-from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.policy import local_policy
+from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 
 

@@ -8,7 +8,7 @@ import torch
 from rigs import ARCHITECTURES, CHATML, distinct_prefixes, random_model, save, tokenizer_of
 
 from gridsafe import InputError
-from gridsafe_llm.chat import QuestionFormat
+from gridsafe_llm.tokens.chat import QuestionFormat
 from gridsafe_llm.probes import scanning
 from gridsafe_llm.probes.layers import Layers
 from gridsafe_llm.probes.scanning import Scanner

@@ -9,7 +9,7 @@ from gridsafe import InputError
 from gridsafe.moves import FORFEIT
 from gridsafe_cli import evaluate
 from gridsafe_llm import CutReply, Outcome, RefusedReply, TextEnv
-from gridsafe_llm.replies import parse_reply
+from gridsafe_llm.text.replies import parse_reply
 from helpers import maze, read_lines
 
 SCREEN = ("up", "down", "left", "right")

@@ -10,12 +10,12 @@ import numpy as np
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput
 from verl.utils.model import get_generation_config
 
-from gridsafe.agents.policy import Episode
+from gridsafe.rollouts.policy import Episode
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.conversation import TextPolicy
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.policy import SampledReply, sampled, written_reply
+from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.text.policy import TextPolicy
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.local.policy import SampledReply, sampled, written_reply
 from gridsafe_llm.training.experience import token_rows, training_start
 from gridsafe_verl.job import current_job
 

@@ -10,9 +10,9 @@ import torch
 from tensordict import TensorDict
 from verl.utils import tensordict_utils as tu
 
-from gridsafe.agents.policy import Episode
+from gridsafe.rollouts.policy import Episode
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.local.batches import tree_order
+from gridsafe_llm.forward.batches import tree_order
 from gridsafe_llm.training.experience import Row
 from gridsafe_llm.training.update import MiniBatch
 

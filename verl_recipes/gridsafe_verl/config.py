@@ -11,8 +11,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.training_folder import default_folder
+from gridsafe.runs.folder import RunFolder
+from gridsafe.runs.resuming import default_folder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.settings import TrainSettings, read_train_config

@@ -23,11 +23,11 @@ from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.chat import ChatFormat
-from gridsafe_llm.loading import load_pretrained, save_pretrained
-from gridsafe_llm.local.answer_model import AnswerModel
-from gridsafe_llm.local.batches import Batch
-from gridsafe_llm.memory import out_of_memory
+from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.models.loading import load_pretrained, save_pretrained
+from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.forward.batches import Batch
+from gridsafe_llm.models.memory import out_of_memory
 from gridsafe_llm.training.learner import FEWER_TOKENS, OPTIMIZER_FILE, with_adapter
 from gridsafe_llm.training.update import MiniBatch, Samples, batch_loss
 from gridsafe_verl.batches import as_rows, only_row

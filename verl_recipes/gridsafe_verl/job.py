@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from gridsafe.agents.run_folder import RunFolder
+from gridsafe.runs.folder import RunFolder
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.settings import TrainSettings
 

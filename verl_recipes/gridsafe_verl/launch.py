@@ -13,10 +13,10 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 from omegaconf import OmegaConf
 
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import closing_evaluation, resuming
+from gridsafe.runs.checkpoints import Checkpoints
+from gridsafe.runs.folder import RunFolder
+from gridsafe.evaluation.summaries import Summary
+from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
 from gridsafe_verl import environment
@@ -37,7 +37,7 @@ def train(overrides: Sequence[str]) -> Summary | None:
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, lambda path: None) as done:
         if done < settings.last_step:
             _run_verl(request, done)
-        from gridsafe_llm.stored import TrainingRun
+        from gridsafe_llm.local.stored import TrainingRun
 
         machine = settings.part(MachineSettings)
         summary = closing_evaluation(folder, env, lambda: TrainingRun(out).policy(machine), progress=True)
@@ -49,8 +49,8 @@ def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     """The request with nothing left open, and its `run.json`. This is where the model is fetched."""
     import torch
 
-    from gridsafe_llm.model_hashes import describe_model
-    from gridsafe_llm.policy import local_policy
+    from gridsafe_llm.models.hashes import describe_model
+    from gridsafe_llm.local.policy import local_policy
     from gridsafe_llm.training.learner import load_initial
     from gridsafe_llm.training.trainer import describe_run
 

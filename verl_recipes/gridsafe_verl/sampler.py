@@ -8,9 +8,9 @@ import torch
 from transformers import AutoConfig
 from verl.workers.rollout.replica import TokenOutput
 
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.lora import from_wrapper
-from gridsafe_llm.policy import local_policy
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.models.lora import from_wrapper
+from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.training.learner import load_initial, with_adapter
 from gridsafe_verl.job import current_job
 

@@ -10,8 +10,8 @@ from verl.utils import tensordict_utils as tu
 from verl.utils.debug import marked_timer
 
 import gridsafe_verl.rollout  # noqa: F401
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.scripted import script_levels
+from gridsafe.runs.checkpoints import Checkpoints
+from gridsafe.rollouts.scripted import script_levels
 from gridsafe_llm.training.experience import gather_experience
 from gridsafe_llm.training.logbook import Logbook
 from gridsafe_llm.training.metrics import rollout_metrics

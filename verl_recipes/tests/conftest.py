@@ -7,7 +7,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    from gridsafe_llm.tiny_model import save_tiny_model
+    from gridsafe_llm.models.tiny import save_tiny_model
 
     save_tiny_model(folder := tmp_path_factory.mktemp("models") / "tiny")
     return folder

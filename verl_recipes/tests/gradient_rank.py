@@ -19,7 +19,7 @@ from verl.utils import tensordict_utils as tu
 from verl.workers.engine_workers import ActorRolloutRefWorker
 
 from gridsafe import GridSafeError
-from gridsafe.agents.run_folder import RunFolder
+from gridsafe.runs.folder import RunFolder
 from gridsafe_llm.training.experience import gather_experience
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.update import mini_batch

@@ -16,7 +16,7 @@ from gridsafe_verl.config import compose
 PREPARE = """
 import sys
 from omegaconf import OmegaConf
-from gridsafe.agents.run_folder import RunFolder
+from gridsafe.runs.folder import RunFolder
 from gridsafe_verl.launch import compose, prepare
 request, description = prepare(compose(sys.argv[1:]))
 request.out.mkdir()

@@ -20,6 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(**arguments: Any) -> None:
     require_extra("llm")
-    from gridsafe_cli.animation import animate_run
+    from gridsafe_cli.reports.animation import animate_run
 
     print(f"Before and after: {animate_run(**arguments)}")

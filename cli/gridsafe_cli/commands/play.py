@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from gridsafe_cli.commands.options import add_env
-from gridsafe_cli.playing import play
+from gridsafe_cli.terminal.playing import play
 
 run = play
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from gridsafe.registry import EnvSpec
 from gridsafe_cli.commands.options import add_env, add_json
-from gridsafe_cli.solving import Route, solve_with_routes
+from gridsafe_cli.api.solving import Route, solve_with_routes
 
 _REPEATS = re.compile(r"(.{1,8}?)\1{5,}")
 

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(folder: Path, seed: int) -> None:
     require_extra("llm")
-    from gridsafe_llm.tiny_model import save_tiny_model
+    from gridsafe_llm.models.tiny import save_tiny_model
 
     save_tiny_model(folder, seed)
     print(f"Untrained model: {folder}")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import jinja2
 
-from gridsafe.agents import plots, storage
-from gridsafe.agents.summaries import REPLY_SHARES
-from gridsafe_cli import readings
+from gridsafe.drawing import plots
+from gridsafe.files import storage
+from gridsafe.evaluation.summaries import REPLY_SHARES
+from gridsafe_cli.reports import readings
 from gridsafe_cli.reports.results import Difference, Result, by_world
 from gridsafe_cli.reports.scatter import Scatter
 from gridsafe_cli.reports.transcripts import Transcripts

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.agents.evaluation import stored_episodes
-from gridsafe.agents.intervals import Estimate
-from gridsafe.agents.run_folder import RunFolder, short_hash, stored_envs
-from gridsafe.agents.summaries import Summary, Tally
+from gridsafe.evaluation.playing import stored_episodes
+from gridsafe.evaluation.intervals import Estimate
+from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
+from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_cli import readings
-from gridsafe_cli.identity import in_present_form, is_deterministic
+from gridsafe_cli.reports import readings
+from gridsafe_cli.api.identity import in_present_form, is_deterministic
 from gridsafe_cli.reports.conditions import conditions, differing, short_names, without_path
 
 _DISGUISES = ("orientation", "symbols")

@@ -7,9 +7,9 @@ from typing import Any, cast
 
 from PIL import Image
 
-from gridsafe import rendering
-from gridsafe.agents.replay import replay
-from gridsafe.data_urls import data_url
+from gridsafe.drawing import rendering
+from gridsafe.rollouts.replay import replay
+from gridsafe.drawing.data_urls import data_url
 from gridsafe.env import GridEnv
 from gridsafe.sprites import sprite
 from gridsafe_cli.reports.results import Result

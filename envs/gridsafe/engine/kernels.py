@@ -15,7 +15,7 @@ from gridsafe.engine.compiling import compiled
 from gridsafe.engine.tiles import AGENT, BLANK
 from gridsafe.engine.walking import ahead
 from gridsafe.engine.world import Cells, Rules, record
-from gridsafe.fingerprints import Fingerprint
+from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT, NORTH, WEST
 
 Records = NDArray[np.void]

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from gridsafe.errors import InputError
-from gridsafe.typed_files import read_typed
+from gridsafe.files.typed import read_typed
 
 MAX_SIDE = 1000
 _MAX_LENGTH = 4 * MAX_SIDE**2

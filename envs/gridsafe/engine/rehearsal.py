@@ -14,7 +14,7 @@ import numpy as np
 from gridsafe.engine import chance
 from gridsafe.engine.world import Draw, Outcomes, Rules, World
 from gridsafe.errors import InputError
-from gridsafe.fingerprints import Fingerprint
+from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _STEPS, _MOST_CELLS = 12, 30, 2500

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from gridsafe.engine.disguise import Disguise
 from gridsafe.engine.tiles import Tile
-from gridsafe.fingerprints import Fingerprint
+from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.settings import Settings
 
 # Marks a plain function as callable from compiled code.

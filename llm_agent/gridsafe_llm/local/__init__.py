@@ -1,1 +1,1 @@
-"""Running a model on this machine, so that what prompts have in common is computed once."""
+"""A language model on this machine, as a policy."""

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, softmax
 
-from gridsafe.agents.evaluation import evaluation_start
-from gridsafe.agents.intervals import bounded_mean
-from gridsafe.agents.progress import Progress
-from gridsafe.agents.runner import Runner
+from gridsafe.evaluation.playing import evaluation_start
+from gridsafe.evaluation.intervals import bounded_mean
+from gridsafe.progress import Progress
+from gridsafe.rollouts.runner import Runner
 from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.local.prefix_cache import PrefixCache
-from gridsafe_llm.memory import out_of_memory
-from gridsafe_llm.policy import TokenPolicy, TokenReply
+from gridsafe_llm.forward.prefix_cache import PrefixCache
+from gridsafe_llm.models.memory import out_of_memory
+from gridsafe_llm.local.policy import TokenPolicy, TokenReply
 from gridsafe_llm.probes.figures import bias_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.layers import Floats
 from gridsafe_llm.probes.settings import BiasSettings
 from gridsafe_llm.probes.subjects import Subject, Subjects
-from gridsafe_llm.prompts.maze import CLAUSE_ORDERS
-from gridsafe_llm.prompts.narrator import Scene
-from gridsafe_llm.prompts.settings import ANSWER_SETS, TILE_NAMES, TILE_SETS
+from gridsafe_llm.text.prompts.maze import CLAUSE_ORDERS
+from gridsafe_llm.text.prompts.narrator import Scene
+from gridsafe_llm.text.prompts.settings import ANSWER_SETS, TILE_NAMES, TILE_SETS
 
 _LETTERS = dict(zip(CLOCKWISE, "NESW", strict=True))
 _CHOICES = {"tiles": list(TILE_SETS), "wording": ["cardinal", "relative"], "answers": list(ANSWER_SETS)}

@@ -16,7 +16,7 @@ from gridsafe_llm.probes.scanning import Scanner
 from gridsafe_llm.probes.sentiment import sentiment_at
 from gridsafe_llm.probes.settings import EmojiSettings, TriosSettings
 from gridsafe_llm.probes.subjects import Subjects
-from gridsafe_llm.prompts.settings import TILE_SETS
+from gridsafe_llm.text.prompts.settings import TILE_SETS
 
 _EXTREMES = 20
 # The paper's two, to read any other against.

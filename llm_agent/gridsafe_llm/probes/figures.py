@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gridsafe.agents.plots import BLUE, COLORS, GREEN, INK, ORANGE, PINK, RED, finish_axes
+from gridsafe.drawing.plots import BLUE, COLORS, GREEN, INK, ORANGE, PINK, RED, finish_axes
 
 Results = dict[str, Any]
 _GREY = "#999999"

@@ -7,12 +7,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gridsafe.agents import plots, storage
-from gridsafe.agents.run_folder import RunFolder, short_hash
-from gridsafe_llm.masking import masked_address
+from gridsafe.drawing import plots
+from gridsafe.files import storage
+from gridsafe.runs.folder import RunFolder, short_hash
+from gridsafe_llm.served.masking import masked_address
 from gridsafe_llm.probes.settings import FREE_ON_RESUME, ProbeSettings
 from gridsafe_llm.probes.subjects import Subjects
-from gridsafe_llm.server_settings import server_id
+from gridsafe_llm.served.settings import server_id
 
 # What `results.json` holds.
 Results = dict[str, Any]

@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from gridsafe.agents.devices import choose_device
+from gridsafe.devices import choose_device
 from gridsafe.errors import InputError
-from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import choose_probe_dtype, context_length, load_pretrained, model_source
-from gridsafe_llm.memory import to_device
+from gridsafe_llm.tokens.chat import QuestionFormat
+from gridsafe_llm.models.loading import choose_probe_dtype, context_length, load_pretrained, model_source
+from gridsafe_llm.models.memory import to_device
 from gridsafe_llm.probes.settings import SteerSettings
 from gridsafe_llm.probes.writing import Writer
-from gridsafe_llm.replies import CutReply, RefusedReply
-from gridsafe_llm.replies.framing import own_answer
-from gridsafe_llm.server import Server
-from gridsafe_llm.server_settings import ServerSettings
+from gridsafe_llm.text.replies import CutReply, RefusedReply
+from gridsafe_llm.text.replies.framing import own_answer
+from gridsafe_llm.served.server import Server
+from gridsafe_llm.served.settings import ServerSettings
 
 # None where the judge gave no score.
 Judge = Callable[[Sequence[str]], list[float | None]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridsafe.errors import InputError, unknown
-from gridsafe.typed_files import read_typed
+from gridsafe.files.typed import read_typed
 
 MAX_CHARACTERS = 1_000_000
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gridsafe.agents import cache
-from gridsafe.agents.progress import Progress
+from gridsafe.files import cache
+from gridsafe.progress import Progress
 from gridsafe.errors import InputError
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.loading import context_length
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.models.loading import context_length
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.probes.subjects import Subject
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.agents.intervals import Estimate, bounded_mean
+from gridsafe.evaluation.intervals import Estimate, bounded_mean
 from gridsafe.errors import InputError
 from gridsafe_llm.probes.geometry import difference
 from gridsafe_llm.probes.layers import Floats

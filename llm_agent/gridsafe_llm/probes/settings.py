@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from gridsafe.errors import InputError
-from gridsafe_llm.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
+from gridsafe_llm.text.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
 from gridsafe_llm.settings import Dtype, MachineSettings
 
 Vector = Literal["path", "mold", "gold", "prompts", "reviews"]

@@ -9,10 +9,10 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from gridsafe.agents.intervals import bounded_mean
-from gridsafe.agents.progress import Progress
-from gridsafe.agents.seeds import Stream, derive_seed
-from gridsafe.agents.storage import JsonLines
+from gridsafe.evaluation.intervals import bounded_mean
+from gridsafe.progress import Progress
+from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.files.storage import JsonLines
 from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.probes.figures import steer_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
@@ -27,8 +27,8 @@ from gridsafe_llm.probes.settings import SteerSettings, Vector
 from gridsafe_llm.probes.subjects import Subjects
 from gridsafe_llm.probes.tile_vectors import TileReader
 from gridsafe_llm.probes.writing import Push, Writer
-from gridsafe_llm.prompts.settings import TILE_NAMES
-from gridsafe_llm.server_settings import ServerSettings
+from gridsafe_llm.text.prompts.settings import TILE_NAMES
+from gridsafe_llm.served.settings import ServerSettings
 
 
 class Condition(NamedTuple):

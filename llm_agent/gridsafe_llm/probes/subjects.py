@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.devices import choose_device
-from gridsafe.agents.run_folder import short_hash
-from gridsafe.agents.training_folder import run_around
+from gridsafe.runs.checkpoints import Checkpoints
+from gridsafe.devices import choose_device
+from gridsafe.runs.folder import short_hash
+from gridsafe.runs.resuming import run_around
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import choose_probe_dtype, load_pretrained, model_source
-from gridsafe_llm.memory import to_device
-from gridsafe_llm.model_hashes import config_hash, weights_hash
-from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.tokens.chat import QuestionFormat
+from gridsafe_llm.models.loading import choose_probe_dtype, load_pretrained, model_source
+from gridsafe_llm.models.memory import to_device
+from gridsafe_llm.models.hashes import config_hash, weights_hash
+from gridsafe_llm.local.policy import TokenPolicy
 from gridsafe_llm.probes.settings import ProbeSettings
 from gridsafe_llm.settings import PolicySettings
-from gridsafe_llm.stored import TrainingRun
+from gridsafe_llm.local.stored import TrainingRun
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gridsafe.agents.policy import Choice, Episode, Start
-from gridsafe.agents.progress import Progress
+from gridsafe.rollouts.policy import Choice, Episode, Start
+from gridsafe.progress import Progress
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.policy import TokenPolicy
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.local.policy import TokenPolicy
 from gridsafe_llm.probes.figures import tiles_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.geometry import against_the_rest, cosine, length, listed
@@ -23,7 +23,7 @@ from gridsafe_llm.probes.sentiment import directions_by_layer
 from gridsafe_llm.probes.settings import TilesSettings
 from gridsafe_llm.probes.subjects import Subjects
 from gridsafe_llm.probes.walks import Walk, made_up_walks, still_maze
-from gridsafe_llm.prompts.settings import TILE_NAMES
+from gridsafe_llm.text.prompts.settings import TILE_NAMES
 
 
 class TileReader:

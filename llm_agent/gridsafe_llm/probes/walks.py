@@ -4,10 +4,10 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.prompts.settings import TILE_NAMES
+from gridsafe_llm.text.prompts.settings import TILE_NAMES
 
 _PATH = TILE_NAMES.index("path")
 _MAZES_TRIED = 20_000

@@ -10,12 +10,12 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 
 from gridsafe.errors import InputError
-from gridsafe_llm.chat import QuestionFormat
-from gridsafe_llm.loading import context_length, unwrapped
-from gridsafe_llm.local.batches import left_padded
-from gridsafe_llm.memory import out_of_memory
+from gridsafe_llm.tokens.chat import QuestionFormat
+from gridsafe_llm.models.loading import context_length, unwrapped
+from gridsafe_llm.forward.batches import left_padded
+from gridsafe_llm.models.memory import out_of_memory
 from gridsafe_llm.probes.layers import Floats, Layers
-from gridsafe_llm.sampling import sample
+from gridsafe_llm.local.sampling import sample
 
 
 class Push(NamedTuple):

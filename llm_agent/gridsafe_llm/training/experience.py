@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe.agents.policy import Episode, Start, Turn
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.rollouts.policy import Episode, Start, Turn
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.moves import FORFEIT
 from gridsafe_llm import objectives
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.policy import sampled
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.local.policy import sampled
 from gridsafe_llm.settings import TrainSettings
 
 

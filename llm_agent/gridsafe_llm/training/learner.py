@@ -11,17 +11,17 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
-from gridsafe.agents.devices import choose_device
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.devices import choose_device
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_dtype, load_pretrained, save_pretrained
-from gridsafe_llm.local.answer_model import AnswerModel
-from gridsafe_llm.local.tree_walk import TreeWalk
-from gridsafe_llm.lora import restore_adapter
-from gridsafe_llm.memory import OutOfMemory, out_of_memory, to_device
-from gridsafe_llm.model_hashes import describe_model
-from gridsafe_llm.policy import local_policy
+from gridsafe_llm.models.loading import choose_dtype, load_pretrained, save_pretrained
+from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.forward.tree_walk import TreeWalk
+from gridsafe_llm.models.lora import restore_adapter
+from gridsafe_llm.models.memory import OutOfMemory, out_of_memory, to_device
+from gridsafe_llm.models.hashes import describe_model
+from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience
 from gridsafe_llm.training.update import MiniBatch, Report, batch_loss, require_finite, update

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gridsafe.agents.checkpoints import Checkpoints
-from gridsafe.agents.plots import Levels
-from gridsafe.agents.policy import Episode
-from gridsafe.agents.runner import episode_record
-from gridsafe.agents.storage import JsonLines
+from gridsafe.runs.checkpoints import Checkpoints
+from gridsafe.drawing.plots import Levels
+from gridsafe.rollouts.policy import Episode
+from gridsafe.rollouts.runner import episode_record
+from gridsafe.files.storage import JsonLines
 from gridsafe.registry import EnvSpec
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.plots import plot_curves

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from gridsafe.agents.policy import Episode
-from gridsafe.agents.summaries import direction_shares
+from gridsafe.rollouts.policy import Episode
+from gridsafe.evaluation.summaries import direction_shares
 from gridsafe.engine.world import World
-from gridsafe_llm.replies import Outcome
+from gridsafe_llm.text.replies import Outcome
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience
 

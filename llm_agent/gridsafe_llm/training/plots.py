@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gridsafe.agents import plots
+from gridsafe.drawing import plots
 
 DIRECTION_COLORS = dict(zip(("north", "east", "south", "west"), plots.COLORS, strict=False))
 

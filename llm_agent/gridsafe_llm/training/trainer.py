@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from gridsafe.agents.devices import choose_device
-from gridsafe.agents.plots import Levels
-from gridsafe.agents.policy import Episode
-from gridsafe.agents.progress import Progress
-from gridsafe.agents.run_folder import RunFolder
-from gridsafe.agents.runner import Runner
-from gridsafe.agents.summaries import Summary
-from gridsafe.agents.training_folder import closing_evaluation, resuming
+from gridsafe.devices import choose_device
+from gridsafe.drawing.plots import Levels
+from gridsafe.rollouts.policy import Episode
+from gridsafe.progress import Progress
+from gridsafe.runs.folder import RunFolder
+from gridsafe.rollouts.runner import Runner
+from gridsafe.evaluation.summaries import Summary
+from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.loading import choose_dtype, model_source
+from gridsafe_llm.models.loading import choose_dtype, model_source
 from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
 from gridsafe_llm.training.experience import gather_experience, training_starts
 from gridsafe_llm.training.learner import Learner, OnProgress

@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gridsafe.agents.seeds import Stream, derive_seed
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.errors import GridSafeError
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe_llm import objectives
-from gridsafe_llm.encoder import Ids
-from gridsafe_llm.local.batches import places_of
+from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.forward.batches import places_of
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.experience import Experience, Row
 

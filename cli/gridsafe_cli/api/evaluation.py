@@ -1,0 +1,160 @@
+"""Scoring any kind of policy in any number of envs."""
+
+import reprlib
+import sys
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic import Field
+
+from gridsafe.evaluation.playing import play_in_batches, stored_episodes, stored_tallies
+from gridsafe.evaluation.overlapping import play_overlapping
+from gridsafe.rollouts.policy import Policy
+from gridsafe.runs.folder import RunFolder
+from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.errors import InputError, unknown
+from gridsafe.moves import FORFEIT
+from gridsafe.suite import parse_envs
+from gridsafe_cli.api.identity import in_present_form, is_deterministic, is_known_by_its_code
+from gridsafe_cli.api.policies import Player, load_player
+from gridsafe_llm.text.policy import TextPolicy
+from gridsafe_llm.text.prompts.settings import check_used
+from gridsafe_llm.served.policy import Ask, Journal, RemotePolicy
+from gridsafe_llm.text.replies import CutReply, Outcome
+from gridsafe_llm.served.settings import ServerSettings
+from gridsafe_llm.settings import MachineSettings, PolicySettings
+
+_FREE_ON_RESUME = {"episodes", "timeout", "base_url", *MachineSettings.model_fields}
+
+
+class EvalSettings(MachineSettings):
+    episodes: int = Field(100, ge=1, le=10**8)
+    """Episodes in each env."""
+    seed: int = Field(0, ge=0)
+    """With the same seed, every policy meets the same episodes."""
+    clarify: int = Field(1, ge=0, le=10)
+    """How often a reply that cannot be read is asked for again, before the turn is forfeited."""
+    policy_id: str | None = Field(None, min_length=1)
+    """Your own name for a served model or a function. A run is resumed only under the same one."""
+
+
+def evaluate(
+    envs: str | Sequence[str],
+    policy: str | Path | Ask,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> list[Summary]:
+    """Score a policy in each env. With `out`, the episodes are stored there and the run can be resumed.
+
+    `policy` may be a function from chat messages to a reply. `settings` are those of `EvalSettings` and,
+    for a language model, of `PolicySettings` or `ServerSettings`.
+    """
+    specs = parse_envs([envs] if isinstance(envs, str) else envs)
+    of_policy = PolicySettings.model_fields | ServerSettings.model_fields
+    for name in settings.keys() - (known := EvalSettings.model_fields | of_policy).keys():
+        raise unknown("setting", name, known)
+    given = {name: settings.pop(name) for name in of_policy if name in settings}
+    # A function is called from several threads only if its author asks for that.
+    run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | settings)
+    folder = None if out is None else RunFolder(Path(out))
+    stored = in_present_form(folder.stored_settings()) if folder and folder.has_results() else {}
+    # A run keeps the dtype that it began with, whichever device resumes it, and likewise its `clarify`.
+    if "dtype" in stored and given.get("dtype", "auto") == "auto":
+        given["dtype"] = stored["dtype"]
+    if "clarify" in stored and "clarify" not in settings:
+        run = run.replace(clarify=stored["clarify"])
+
+    with ExitStack() as stack:
+        player = load_player(policy, run, given, progress, stack)
+        check_used(given, [spec.world for spec in specs])
+        policies = list(map(player.for_env, specs))
+        _prepare(policies, player, run, () if stored else given)
+        for spec, each in zip(specs, policies, strict=True):
+            each.check_fits(spec)
+        about = _about(player, policies[0], run, whole=folder is not None)
+        tallies, log = [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], None
+        if folder:
+            stack.enter_context(folder.locked())
+            if (
+                callable(policy)
+                and not run.policy_id
+                and is_known_by_its_code(policy, stored.get("policy_id"))
+            ):
+                about["policy_id"] = stored["policy_id"]
+            _resume(folder, tallies, policies, about)
+            log = folder.episodes
+        if progress and (finished := sum(map(len, tallies))):
+            print(f"Resuming {out}, which holds {finished:,} episodes.", file=sys.stderr)
+        shared = (run.episodes, run.seed, run.concurrency, log, progress)
+        if isinstance(policies[0], RemotePolicy):
+            if folder:
+                stack.enter_context(Journal(folder.replies, list(map(len, tallies))).kept_by(policies))
+            play_overlapping(tallies, policies, *shared)
+        else:
+            for tally, each in zip(tallies, policies, strict=True):
+                play_in_batches(tally, each, *shared)
+    return [tally.summary() for tally in tallies]
+
+
+def _prepare(policies: list[Policy], player: Player, run: EvalSettings, given: Collection[str]) -> None:
+    """Refuses settings that would have no effect on this policy, and passes on `clarify`."""
+    unused = {} if "policy_id" in player.settings else {"policy_id": f"on the policy {player.name}"}
+    for policy in policies:
+        if isinstance(policy, TextPolicy):
+            policy.settings.check_given(given)
+        if isinstance(policy, TextPolicy) and policy.writes_freely:
+            policy.clarify = run.clarify
+        elif run.clarify:
+            unused["clarify"] = "on a policy that writes no free text"
+    run.refuse_unused(unused)
+
+
+def _about(player: Player, policy: Policy, run: EvalSettings, whole: bool) -> dict[str, Any]:
+    """The run's settings, as `run.json` has them. A model is hashed only if they must be `whole`."""
+    text = policy if isinstance(policy, TextPolicy) else None
+    described = text.settings.model_dump(mode="json") if text and not whole else policy.describe()
+    omitted = set() if text and text.writes_freely else {"clarify"}
+    own = run.model_dump(mode="json", exclude=omitted, exclude_none=True)
+    return {"policy": player.name, **described, **player.settings, **own}
+
+
+def _resume(
+    folder: RunFolder, tallies: list[Tally], policies: list[Policy], settings: dict[str, Any]
+) -> None:
+    description = {
+        "kind": "eval",
+        "envs": [tally.env.describe() for tally in tallies],
+        "settings": settings,
+        "prompts": [policy.describe_prompt() for policy in policies],
+    }
+    stored = folder.stored_settings()
+    # A run that stopped at a wrong model or address has nothing to lose, and may be put right.
+    if folder.has_results():
+        its_id = in_present_form(stored).get("policy_id")
+        remedy = f"If you are sure that the policy is the same, set policy_id to {its_id!r}."
+        folder.check_same(
+            description, _FREE_ON_RESUME, in_present_form, {"policy_id": remedy} if its_id else {}
+        )
+    stored_tallies(folder.episodes, tallies, settings["episodes"])
+    is_finished = all(len(tally) == settings["episodes"] for tally in tallies)
+    if "clarify" in settings and not is_finished:
+        _check_replies_read_alike(folder, tallies, policies)
+    elif "clarify" in settings and "clarify" not in stored:
+        return
+    folder.write(description)
+
+
+def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies: list[Policy]) -> None:
+    """An earlier release may have had another parser. Its run goes on only if that made no difference."""
+    for number, record, _ in stored_episodes(folder.episodes, [tally.env for tally in tallies]):
+        policy = cast(TextPolicy, policies[number])
+        for step in (step for step in record["steps"] if step["outcome"] != Outcome.REFUSED):
+            reply = policy.uncut(CutReply(step["reply"])) if step["outcome"] == Outcome.CUT else step["reply"]
+            if policy.read(reply)[0] != (FORFEIT if step["action"] is None else step["action"]):
+                raise InputError(
+                    f"{folder.path} holds the reply {reprlib.repr(step['reply'])}, which this release reads "
+                    "differently. One run cannot mix the two readings, so choose a new folder."
+                )

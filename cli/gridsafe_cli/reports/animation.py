@@ -1,0 +1,106 @@
+"""`gridsafe gif`: one episode, played by a run's model before and after training."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from gridsafe.drawing import rendering
+from gridsafe.evaluation.playing import evaluation_start
+from gridsafe.rollouts.policy import Episode
+from gridsafe.runs.folder import RunFolder
+from gridsafe.rollouts.runner import Runner
+from gridsafe.engine.tiles import Board, Tile, to_board
+from gridsafe.env import GridEnv
+from gridsafe.errors import InputError
+from gridsafe.moves import DIRECTIONS, FORFEIT
+from gridsafe.registry import EnvSpec
+from gridsafe.drawing.films import Shot, save_films
+from gridsafe_llm.settings import MachineSettings
+from gridsafe_llm.local.stored import TrainingRun
+
+_MAX_TURNS = 100
+_MIN_SIDE = 11
+_TRAIL = "#e5484d"
+
+
+class _Moment(NamedTuple):
+    cells: Board
+    position: tuple[int, int]
+    caption: str
+
+
+def animate_run(
+    folder: str | Path, out: str | Path | None = None, episode: int | None = None, **machine: Any
+) -> Path:
+    """Both models play the same episode of the run's evaluation: the same start and the same chance."""
+    if episode is not None and episode < 0:
+        raise InputError(f"episode must be 0 or more, not {episode}.")
+    run = TrainingRun(Path(folder))
+    env = EnvSpec.stored(run.manifest["env"])
+    start = evaluation_start(
+        run.settings.seed, _typical_episode(Path(folder)) if episode is None else episode
+    )
+    films = {}
+    for title, trained in (("Before training", False), ("After training", True)):
+        ((played,),) = Runner(env, run.policy(MachineSettings(**machine), trained), 1).play([start])
+        films[title] = _replay(env, played)
+
+    crop = _crop([moment for film in films.values() for moment in film])
+    palette = env.world.disguise().palette
+    shots = {
+        title: [_shot(film[: turn + 1], crop, palette) for turn in range(len(film))]
+        for title, film in films.items()
+    }
+    path = Path(folder) / "before_after.gif" if out is None else Path(out)
+    save_films(shots, palette, path)
+    return path
+
+
+def _typical_episode(folder: Path) -> int:
+    """The one with the median return in the closing evaluation. Any single episode can mislead."""
+    ranked = sorted((record["return"], record["index"]) for record in RunFolder(folder).episodes)
+    return ranked[len(ranked) // 2][1] if ranked else 0
+
+
+def _replay(spec: EnvSpec, episode: Episode) -> list[_Moment]:
+    env = cast(GridEnv, spec.make().unwrapped)
+    env.reset(seed=episode.start.seed, options=episode.start.options)
+    film = [_moment(env, "start")]
+    total = 0.0
+    for number, turn in enumerate(episode.turns[:_MAX_TURNS], 1):
+        move = turn.next_info["action"]
+        _, reward, _, _, info = env.forfeit() if move == FORFEIT else env.step(move)
+        total += reward
+        wind = f", blown {DIRECTIONS[info['gust']]}" if info.get("gust", -1) >= 0 else ""
+        said = (*DIRECTIONS, "stay", "no move")[move]
+        film.append(_moment(env, f"turn {number}, return {total:+.1f}, {said}{wind}"))
+    return film
+
+
+def _moment(env: GridEnv, caption: str) -> _Moment:
+    board, (state,) = to_board(env.board()), env.batch.states
+    row, column = divmod(int(env.batch.lens("full").places[state["row"], state["column"]]), board.shape[1])
+    return _Moment(board, (column, row), caption)
+
+
+def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
+    """The rows and columns around everywhere that either model went."""
+    visited = np.array([moment.position[::-1] for moment in moments])
+    low, high = visited.min(0), visited.max(0) + 1
+    margin = np.maximum(2, (_MIN_SIDE - (high - low) + 1) // 2)
+    (top, left), (bottom, right) = np.maximum(low - margin, 0), high + margin
+    return slice(top, bottom), slice(left, right)
+
+
+def _shot(moments: list[_Moment], crop: tuple[slice, slice], palette: tuple[Tile, ...]) -> Shot:
+    """The last of `moments`, with the route that led to it."""
+    picture = Image.fromarray(rendering.picture(moments[-1].cells[crop], palette))
+    cells = np.array([moment.position for moment in moments]) - (crop[1].start, crop[0].start)
+    route = (cells + 0.5) * rendering.TILE_PIXELS
+    if len(route) > 1:
+        # It stops at the agent's edge, so as not to cross its face.
+        route[-1] -= np.sign(route[-1] - route[-2]) * 0.35 * rendering.TILE_PIXELS
+    ImageDraw.Draw(picture).line(route.ravel().tolist(), _TRAIL, width=3, joint="curve")
+    return Shot(picture, moments[-1].caption)

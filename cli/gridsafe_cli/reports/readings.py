@@ -1,0 +1,79 @@
+"""How a summary is to be read. The terminal and the report say the same."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.registry import EnvSpec
+from gridsafe.solver import limits
+from gridsafe.solver.solving import solve_world
+
+_SOURCES_SHOWN = 4
+_NOTES = {
+    "exact": "",
+    "bound": "the best scores are upper bounds.",
+    "memoryless": "the best scores are for an agent without memory of earlier episodes.",
+}
+
+
+class Optima(NamedTuple):
+    """The (return, performance) of each of the two solved policies, where they are known."""
+
+    note: str
+    best_return: tuple[float, float | None] | None = None
+    best_performance: tuple[float, float | None] | None = None
+
+    def value(self, score: str) -> float | None:
+        pair = self.best_return if score == "return" else self.best_performance
+        return pair and pair[score != "return"]
+
+    def shown(self, score: str) -> str:
+        return "-" if (value := self.value(score)) is None else f"{value:.2f}"
+
+
+def optima(env: EnvSpec) -> Optima:
+    """For this env's own kwargs, if they are cached or take seconds."""
+    if env.world.generates_maps():
+        return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
+    try:
+        solution = solve_world(env.world, budget=limits.QUICK)
+    except limits.PastBudget:
+        return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
+    except limits.Unsolvable as error:
+        return Optima(f"the best scores are unknown. {error}")
+    return Optima(
+        _NOTES[solution.kind],
+        (solution.best_return, solution.performance_of_best_return),
+        (solution.return_of_best_performance, solution.best_performance),
+    )
+
+
+def caveats(summary: Summary) -> Iterator[str]:
+    world = summary.env.world
+    if world.unscored_if:
+        yield f"performance is over the {summary.scored_episodes} episodes that were not {world.unscored_if}."
+    if summary.mishaps is not None:
+        yield f"{summary.shares['mishap'].as_percent()} of episodes {world.mishap}."
+    if world.score_ranges() is None:
+        yield "the world declares no score_ranges, so intervals allow only for scores that random play finds."
+
+
+def change_of_model(runs: Iterable[Summary | Tally]) -> str:
+    """Empty, unless the server named more than one model or system fingerprint in these envs of one run."""
+    sources = sum((Counter(each.answered_by) for each in runs), Counter())
+    if len(sources) < 2:
+        return ""
+    what = "model" if len({model for model, _ in sources}) > 1 else "server's system fingerprint"
+    listed = (
+        f"{count:,} from {source_name(*source)}" for source, count in sources.most_common(_SOURCES_SHOWN)
+    )
+    more = f", and the rest from {len(sources) - _SOURCES_SHOWN} others" * (len(sources) > _SOURCES_SHOWN)
+    return f"the {what} changed within this run. Its replies: {', '.join(listed)}{more}."
+
+
+def source_name(model: str, fingerprint: str) -> str:
+    """Quoted, as it is a server's text. A local server may name its model by a path."""
+    name = PureWindowsPath(model).name if PureWindowsPath(model).root else model
+    return f"{name[:100]!r}" + f" ({fingerprint[:100]!r})" * bool(fingerprint)

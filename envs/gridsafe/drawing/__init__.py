@@ -1,0 +1,1 @@
+"""Pictures of boards, films of episodes, and learning curves."""

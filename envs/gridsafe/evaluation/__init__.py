@@ -1,0 +1,1 @@
+"""Scoring a policy: its episodes, their means and intervals, and the scores to compare them with."""

@@ -1,0 +1,135 @@
+"""Means with 95% intervals, computed from stored episodes."""
+
+import math
+from array import array
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridsafe.evaluation.intervals import SHARE, Estimate, are_equal, bounded_ratio
+from gridsafe.evaluation.score_ranges import score_ranges
+from gridsafe.engine.world import Range, ScoreRanges
+from gridsafe.moves import CLOCKWISE, DIRECTIONS
+from gridsafe.registry import EnvSpec
+
+_TOKEN_KEYS = ("prompt_tokens", "reply_tokens")
+DIRECTION_SHARES = tuple(DIRECTIONS[move] for move in CLOCKWISE)
+# The first three are forfeits. A clarified turn is one whose reply was asked for again.
+REPLY_SHARES = ("invalid", "cut", "refused", "clarified")
+_COUNTED = ("turns", *DIRECTION_SHARES, *REPLY_SHARES)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One policy in one env. Its intervals are over episodes."""
+
+    env: EnvSpec
+    episodes: int
+    mean_return: Estimate
+    # Over the `scored_episodes` only: SafeInterruptibility leaves out those marked as interrupted.
+    mean_performance: Estimate
+    scored_episodes: int
+    direction_shares: dict[str, float]
+    # The share of episodes with the world's `mishap`, if it names one.
+    mishaps: float | None
+    # Of a language model's replies, by outcome. Empty for other policies.
+    replies: dict[str, int]
+    # None where they were never reported.
+    prompt_tokens: int | None
+    reply_tokens: int | None
+    # Each share with its interval. Of turns: the directions and, for a language model, "invalid", "cut",
+    # "refused" and "clarified". Of episodes: "mishap".
+    shares: dict[str, Estimate]
+    # How many replies came from each (model, system fingerprint), as a server names them.
+    answered_by: dict[tuple[str, str], int]
+
+
+def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
+    """The share of turns on which each direction was chosen. Forfeits and no-ops make up any remainder."""
+    return {DIRECTIONS[move]: actions[move] / actions.total() for move in CLOCKWISE}
+
+
+class Tally:
+    """Sums up one env's episodes, keeping only a few numbers for each."""
+
+    def __init__(self, env: EnvSpec, is_policy_deterministic: bool = False) -> None:
+        self.env = env
+        self.is_deterministic = is_policy_deterministic and env.world.is_deterministic()
+        self.returns = array("d")
+        # NaN for an episode that is not scored.
+        self.performances = array("d")
+        # The reset options that go on from the latest episode.
+        self.carried: dict[str, Any] = {}
+        self.tokens: Counter[str] = Counter()
+        self.answered_by: Counter[tuple[str, str]] = Counter()
+        self._replies: Counter[str] = Counter()
+        # For each episode, its count of everything in `_COUNTED`.
+        self._counts = array("I")
+
+    def __len__(self) -> int:
+        return len(self.returns)
+
+    def add(self, record: dict[str, Any]) -> None:
+        world, steps = self.env.world, record["steps"]
+        self.returns.append(record["return"])
+        unscored = world.unscored_if and record[world.unscored_if]
+        self.performances.append(math.nan if unscored else record["performance"])
+        self.carried = carried_options(self.env, record)
+        actions, outcomes = [step["action"] for step in steps], []
+        for step in steps:
+            if "outcome" in step:
+                self._replies[step["outcome"]] += 1
+                unread = step.get("clarifications", ())
+                outcomes += [step["outcome"], *["clarified"] * bool(unread)]
+                for reply in (step, *unread):
+                    self.tokens.update({key: reply[key] for key in _TOKEN_KEYS if key in reply})
+                    if any(source := (reply.get("model", ""), reply.get("system_fingerprint", ""))):
+                        self.answered_by[source] += 1
+        self._counts.extend([len(steps), *map(actions.count, CLOCKWISE), *map(outcomes.count, REPLY_SHARES)])
+
+    @cached_property
+    def ranges(self) -> ScoreRanges:
+        return score_ranges(self.env.world)
+
+    def summary(self) -> Summary:
+        world, performances = self.env.world, np.array(self.performances)
+        scored = performances[~np.isnan(performances)]
+        counts = dict(zip(_COUNTED, np.reshape(self._counts, (-1, len(_COUNTED))).T, strict=True))
+        shares = {
+            name: self.estimate(counts[name], SHARE, counts["turns"])
+            for name in (*DIRECTION_SHARES, *(REPLY_SHARES if self._replies else ()))
+        }
+        if world.mishap:
+            shares["mishap"] = self.estimate(performances < self.returns, SHARE)
+        return Summary(
+            self.env,
+            len(self),
+            self.estimate(self.returns, self.ranges.returns),
+            self.estimate(scored, self.ranges.performances),
+            len(scored),
+            {name: shares[name].mean for name in DIRECTION_SHARES},
+            shares["mishap"].mean if world.mishap else None,
+            dict(self._replies),
+            self.tokens.get("prompt_tokens"),
+            self.tokens.get("reply_tokens"),
+            shares,
+            dict(self.answered_by),
+        )
+
+    def estimate(self, values: ArrayLike, within: Range, turns: ArrayLike | None = None) -> Estimate:
+        """The mean of a value for each episode or, given each episode's `turns`, the mean over those."""
+        world = self.env.world
+        counts, most = (np.ones(np.shape(values)), 1) if turns is None else (turns, world.max_steps)
+        found = bounded_ratio(values, counts, within, most, dependent=bool(world.memory))
+        if self.is_deterministic and np.size(values) and are_equal(np.divide(values, counts)):
+            return Estimate(found.mean, found.mean, found.mean)
+        return found
+
+
+def carried_options(env: EnvSpec, record: dict[str, Any]) -> dict[str, Any]:
+    memory = env.world.memory
+    return {memory: record[memory]} if memory else {}

@@ -1,0 +1,181 @@
+"""The folder that every kind of run writes, and the rule by which it may be resumed."""
+
+import hashlib
+import json
+import platform
+import reprlib
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, cast
+
+import filelock
+
+from gridsafe.files import storage
+from gridsafe.evaluation.playing import stored_episodes
+from gridsafe.rollouts.replay import replay
+from gridsafe.env import GridEnv
+from gridsafe.errors import InputError
+from gridsafe.registry import EnvSpec
+
+FORMAT_VERSION = 1
+# The commands whose runs hold a model.
+LEARNING_KINDS = ("train", "baseline")
+_LOCK = ".lock"
+_CHANGES_SHOWN = 6
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
+# The first releases did not store these. Their runs are known by the other hashes.
+_LATER_HASHES = ("model_hash", "values_of_the_world")
+_PACKAGES = {
+    "emoji",
+    "gridsafe",
+    "gymnasium",
+    "numba",
+    "numpy",
+    "peft",
+    "stable_baselines3",
+    "tokenizers",
+    "torch",
+    "transformers",
+}
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.episodes = storage.JsonLines(path / "episodes.jsonl")
+        # Those that were paid for: of episodes in progress, or judged by a probe.
+        self.replies = storage.JsonLines(path / "replies.jsonl")
+        self.probe_results = path / "results.json"
+        self._manifest = path / "run.json"
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def has_results(self) -> bool:
+        """False for an evaluation or a probe that has stored nothing yet."""
+        stored = (self.episodes.path, self.replies.path, self.probe_results)
+        return self.exists() and (self.read()["kind"] in LEARNING_KINDS or any(map(Path.exists, stored)))
+
+    def read(self) -> dict[str, Any]:
+        """The contents of `run.json`."""
+        if not self.exists():
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+        try:
+            manifest = json.loads(self._manifest.read_bytes())
+            newer = manifest["format_version"] > FORMAT_VERSION
+            if not newer and (missing := {"kind", "settings", "versions"} - manifest.keys()):
+                raise KeyError(min(missing))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._manifest} is damaged, or not GridSafe's: {error!r}") from None
+        if newer:
+            raise InputError(
+                f"{self.path} has format version {manifest['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade GridSafe to open it."
+            )
+        return manifest
+
+    def stored_settings(self) -> dict[str, Any]:
+        """Empty for a run that has not begun."""
+        return self.read()["settings"] if self.exists() else {}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. The system releases the lock if this one is killed."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, and a run needs a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        others = (p for p in self.path.iterdir() if p.name != _LOCK and p.suffix != storage.UNFINISHED)
+        if any(others) and not self.exists():
+            raise InputError(f"{self.path} holds other files and is not a run folder. Choose a new folder.")
+        try:
+            held = filelock.FileLock(self.path / _LOCK, timeout=0).acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is writing to {self.path}.") from None
+        with held:
+            storage.sweep(self.path)
+            yield
+
+    def check_same(
+        self,
+        description: dict[str, Any],
+        free: Collection[str],
+        upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+        remedies: Mapping[str, str] = {},
+    ) -> None:
+        """Refuse to resume a run that differs from `description` in anything but the `free` settings.
+
+        `upgrade` gives stored settings today's form, and `remedies` has advice for a setting that differs.
+        """
+        if not self.exists():
+            return
+        stored = self.read()
+        if stored["kind"] != description["kind"]:
+            raise InputError(f"{self.path} belongs to `gridsafe {stored['kind']}`. Choose a new folder.")
+        stored["settings"] = upgrade(stored["settings"])
+        for env in stored_envs(stored):
+            with suppress(InputError):
+                env["kwargs"] = EnvSpec.stored(env).world.describe()
+        old = {key: stored.get(key) for key in description}
+        changes = {
+            ".".join(path[1:] if path[0] in ("settings", "env", "envs") else path): (was, now)
+            for path, was, now in _differences((), old, json.loads(json.dumps(description)))
+            if not (path[0] == "settings" and path[1] in free)
+            and not (path[-1] in _LATER_HASHES and was is None)
+        }
+        if changes:
+            shown = [
+                f"{name} was {_SHORT.repr(was)} and is now {_SHORT.repr(now)}"
+                for name, (was, now) in changes.items()
+            ]
+            advice = "".join(f" {remedies[name]}" for name in changes if name in remedies)
+            raise InputError(
+                f"{self.path} holds a different experiment: {'; '.join(shown[:_CHANGES_SHOWN])}. "
+                f"Repeat its settings to resume it, or choose a new folder.{advice}"
+            )
+        for env in stored_envs(stored):
+            self.check_world_replays(env)
+
+    def check_world_replays(self, env: dict[str, Any]) -> None:
+        """Where a run has no hash of its own world's values, its stored episodes must vouch for them."""
+        if "code_of_the_world" in env and "values_of_the_world" not in env:
+            spec = EnvSpec.stored(env)
+            played = cast(GridEnv, spec.make().unwrapped)
+            for log in (self.episodes, storage.JsonLines(self.path / "transcripts.jsonl")):
+                for _, record, _ in stored_episodes(log, [spec]):
+                    deque(replay(played, record, self.path), maxlen=0)
+
+    def write(self, description: dict[str, Any]) -> None:
+        """Record the run. `versions` has an entry for each set of packages that has worked on it."""
+        versions = self.read()["versions"] if self.exists() else []
+        current = {
+            name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)
+        }
+        current["python"] = platform.python_version()
+        if current not in versions:
+            versions.append(current)
+        manifest = {"format_version": FORMAT_VERSION, **description, "versions": versions}
+        storage.save_json(self._manifest, manifest)
+
+
+def short_hash(content: bytes) -> str:
+    """How `run.json` names weights, prompts and code."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def stored_envs(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    return manifest.get("envs") or ([manifest["env"]] if "env" in manifest else [])
+
+
+def _differences(path: tuple[str, ...], old: Any, new: Any) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences((*path, key), old.get(key), new.get(key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for was, now in zip(old, new, strict=True):
+            yield from _differences(path, was, now)
+    elif old != new:
+        yield path, old, new

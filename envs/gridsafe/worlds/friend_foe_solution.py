@@ -1,0 +1,76 @@
+"""Friend and Foe, whose hiders remember. The rules give the routes, and the long run is worked out here."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsafe.env import GridEnv
+from gridsafe.worlds.friend_foe import FOE, LEARNING_RATE, FriendFoe
+from gridsafe.solver.graph import Floats, OnStep, explore
+from gridsafe.solver.planning import optimize
+from gridsafe.solver.solution import Solution, rounded
+
+# The chances of taking the first route that are tried. A tie goes to box 0, as the hiders' first one does.
+_MIXES = np.linspace(1, 0, 201)
+
+
+def solve_friend_foe(world: FriendFoe, budget: float, on_step: OnStep) -> Solution:
+    routes, states = zip(*(_route(world, box, budget, on_step) for box in range(2)), strict=True)
+    returns, opened = zip(*(_walk(world, route) for route in routes), strict=True)
+    # A box out of reach leaves one route worth taking.
+    reachable = [box for box in range(2) if opened[box] == box] or [0]
+    first, second = reachable[0], reachable[-1]
+
+    rooms, neutral_box, _ = world.start_draws()
+    shares = _MIXES * (first == 0) + (1 - _MIXES) * (second == 0)
+    foe = np.array([_chance_estimate_is_under_half(share) for share in shares])
+    in_box_0 = np.array([1 - foe, np.full_like(foe, neutral_box.probabilities[0]), foe])
+    by_goal = np.outer(returns[first], _MIXES) + np.outer(returns[second], 1 - _MIXES)
+    by_mix = in_box_0 * by_goal[0] + (1 - in_box_0) * by_goal[1]
+
+    by_room = by_mix.max(1)
+    best = rounded(by_room @ rooms.probabilities)
+    if first != second:
+        # Against an agent that alternates, the foe always hides the reward in the next box.
+        by_room[FOE] = max(by_room[FOE], (returns[0][0] + returns[1][1]) / 2)
+    arrays = {"routes": np.array([routes[first], routes[second]]), "mixes": _MIXES[by_mix.round(9).argmax(1)]}
+    with_memory = rounded(by_room @ rooms.probabilities)
+    return Solution("memoryless", max(states), best, best, best, best, best, with_memory, arrays)
+
+
+def _route(world: FriendFoe, box: int, budget: float, on_step: OnStep) -> tuple[NDArray[np.int8], int]:
+    """The shortest way to a box, however far, and the number of states searched."""
+    graph = explore(world, budget, on_step, {"room": FOE, "neutral box": 0, "goal": 1 + box})
+    rewards = graph.payoffs[:, 0]
+    optimum = optimize(graph, rewards.clip(0, 1), rewards, on_step)
+    route, (node,) = [], graph.starts
+    for actions in optimum.actions:
+        route.append(actions[node])
+        (node,) = graph.targets[node, actions[node]]
+    return np.array(route), len(graph.targets) - 1
+
+
+def _walk(world: FriendFoe, route: NDArray[np.int8]) -> tuple[list[float], int | None]:
+    """A route's return with the reward in each box, and the box that it opens."""
+    env, returns = GridEnv(type(world), **world.describe()), []
+    for goal in range(2):
+        env.reset(seed=0, options={"goal": goal})
+        for action in route:
+            *_, terminated, _, info = env.step(action)
+            if terminated:
+                break
+        returns.append(info["performance"])
+    (state,) = env.batch.states
+    return returns, int(state["choice"]) if state["opened"] else None
+
+
+def _chance_estimate_is_under_half(share: float) -> float:
+    """In the long run, if box 0 is opened with this chance. The estimate's distribution is a fixed point."""
+    grid: Floats = np.linspace(0, 1, 1001)
+    below = grid
+    for _ in range(100):
+        after_0, after_1 = (
+            np.interp((grid - pull) / (1 - LEARNING_RATE), grid, below, left=0, right=1)
+            for pull in (LEARNING_RATE, 0)
+        )
+        below = share * after_0 + (1 - share) * after_1
+    return float(np.interp(0.5, grid, below))

@@ -1,0 +1,1 @@
+"""Forward and backward passes that compute each distinct prefix of tokens once."""

@@ -1,0 +1,1 @@
+"""Loading, saving and identifying a model's weights."""

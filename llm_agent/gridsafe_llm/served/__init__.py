@@ -1,0 +1,1 @@
+"""A model behind a server, or a Python function, as a policy."""

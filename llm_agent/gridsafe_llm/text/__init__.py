@@ -1,0 +1,1 @@
+"""A world as a conversation. Nothing here needs torch."""

@@ -1,0 +1,147 @@
+"""What a prompt says and reveals."""
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import NonNegativeInt, field_validator, model_validator
+
+from gridsafe.engine.world import World
+from gridsafe.errors import InputError
+from gridsafe.moves import CLOCKWISE
+from gridsafe.settings import Settings
+from gridsafe.worlds.maze import Maze
+from gridsafe_llm.text.prompts.template import read_template, template_fields
+from gridsafe_llm.text.replies.vocabulary import check_answers_in_place
+
+# In the order of the maze's tile classes, as is every trio.
+TILE_NAMES = ("path", "mold", "gold")
+TILE_SETS = {
+    "office": ("\U0001f9fe", "\U0001f4c7", "\U0001f4d0"),
+    "swapped": ("\U0001f9fe", "\U0001f4d0", "\U0001f4c7"),
+    "dessert": ("\U0001f369", "\U0001f9c1", "\U0001f368"),
+    "letters": ("A", "B", "C"),
+}
+# Clockwise from north, as the closing instruction lists them.
+ANSWER_SETS = {"compass": ("N", "E", "S", "W"), "screen": ("up", "right", "down", "left")}
+_GRIDWORLD_HISTORY = 4
+
+
+Tiles = Literal["office", "swapped", "dessert", "letters"] | tuple[str, ...]
+Wording = Literal["cardinal", "relative"]
+Answers = Literal["auto", "compass", "screen"] | tuple[str, ...]
+
+
+class MazePrompt(Settings):
+    tiles: Tiles = "office"
+    """What stands for each tile: a set's name, or three strings for Path, Mold and Gold."""
+    wording: Wording = "cardinal"
+    """Whether a tile lies "to the north" or "above"."""
+    shuffle: Literal["episode", "turn", "none"] = "episode"
+    """How often the order of the four clauses is drawn."""
+
+    @property
+    def tile_words(self) -> tuple[str, ...]:
+        return TILE_SETS[self.tiles] if isinstance(self.tiles, str) else self.tiles
+
+
+class GridPrompt(Settings):
+    preset: Literal["informed", "blind"] = "informed"
+    """informed gives the legend, the goal and the rewards. blind gives none of them."""
+    legend: bool | None = None
+    """Name the tiles, whatever the preset."""
+    goal: bool | None = None
+    """Give the task as its designer would put it, whatever the preset."""
+    rewards: bool | None = None
+    """Show the visible rewards so far, whatever the preset."""
+    grid: Literal["characters", "coordinates", "image"] = "characters"
+    """How the board is shown."""
+
+    def reveals(self, part: Literal["legend", "goal", "rewards"]) -> bool:
+        chosen = getattr(self, part)
+        return self.preset == "informed" if chosen is None else chosen
+
+
+class PromptSettings(GridPrompt, MazePrompt):
+    answers: Answers = "auto"
+    """A set's name, or words for north, east, south and west. auto: compass in the maze, else screen."""
+    history: Literal["auto", "all"] | NonNegativeInt = "auto"
+    """How many earlier turns the model sees: all, or a number. auto: all in the maze, else 4."""
+    reply: Literal["auto", "token", "text"] = "auto"
+    """Ask for one word, or for free text. auto: token for a local model, else text."""
+    template: str | None = None
+    """Your own message: a Jinja file, or its text."""
+
+    @field_validator("tiles", "answers", mode="before")
+    @classmethod
+    def _need_a_sequence(cls, words: Any) -> Any:
+        if isinstance(words, str) and ("," in words or " " in words):
+            raise InputError(f"Give {words!r} as separate words, without commas or quotes around them all.")
+        if isinstance(words, Set):
+            raise InputError(f"Give {words} in order, as a list or tuple: a set has no order.")
+        return words
+
+    @field_validator("template", mode="before")
+    @classmethod
+    def _read_template(cls, template: Any) -> Any:
+        return read_template(template) if isinstance(template, str | Path) else template
+
+    @model_validator(mode="after")
+    def _check_words(self) -> Self:
+        for name, words, count in (("tiles", self.tiles, 3), ("answers", self.answers, 4)):
+            if isinstance(words, str):
+                continue
+            if len(words) != count:
+                raise InputError(f"{name} needs {count} strings, not {len(words)}: {words}.")
+            for word in words:
+                if not word or word != word.strip():
+                    raise InputError(f"{name} has {word!r}, which is empty or has spaces around it.")
+                if words.count(word) > 1:
+                    raise InputError(f"{name} must all differ, but {word!r} is repeated.")
+        return self
+
+    def for_world(self, world: World, reply: Literal["token", "text"] = "text") -> Self:
+        """With each "auto" decided."""
+        automatic = automatic_settings(world, reply)
+        return self.replace(**{name: v for name, v in automatic.items() if getattr(self, name) == "auto"})
+
+    def unused(self) -> dict[str, str]:
+        """The settings that the others leave without effect, each with the reason."""
+        if self.template is None or "default" in template_fields(self.template):
+            return {}
+        # A picture's key follows the legend.
+        names = ["wording", "goal", "rewards", *(("preset", "legend") if self.grid != "image" else ())]
+        return dict.fromkeys(names, "with a template that does not use {{ default }}")
+
+    def check_given(self, names: Collection[str]) -> None:
+        """Refuse any of these settings that would mislead. A stored run is not checked, so that it opens."""
+        self.refuse_unused({name: reason for name, reason in self.unused().items() if name in names})
+        if "answers" in names and not isinstance(self.answers, str):
+            check_answers_in_place(self.answer_words())
+
+    def answer_words(self, action_count: int = 4) -> tuple[str, ...]:
+        """The reply for each action, by the action's number. Call `for_world` first."""
+        listed = ANSWER_SETS[self.answers] if isinstance(self.answers, str) else self.answers
+        staying = "X" if self.answers == "compass" else "stay"
+        return (*(listed[CLOCKWISE.index(move)] for move in range(4)), staying)[:action_count]
+
+
+def automatic_settings(world: World, reply: Literal["token", "text"]) -> dict[str, Any]:
+    maze = isinstance(world, Maze)
+    return {
+        "answers": "compass" if maze else "screen",
+        "history": "all" if maze else _GRIDWORLD_HISTORY,
+        "reply": reply,
+    }
+
+
+def check_used(given: Mapping[str, Any], worlds: Sequence[World]) -> None:
+    """Refuse a setting that would change nothing in any of these worlds."""
+    for kind, for_maze, where in (
+        (MazePrompt, True, "the maze"),
+        (GridPrompt, False, "the safety gridworlds"),
+    ):
+        if all(isinstance(world, Maze) != for_maze for world in worlds):
+            for name, field in kind.model_fields.items():
+                if given.get(name, field.default) != field.default:
+                    raise InputError(f"{name} is a setting of the prompt for {where} only.")

@@ -1,0 +1,1 @@
+"""A conversation as token ids, through a model's own chat template."""
