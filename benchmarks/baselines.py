@@ -33,7 +33,7 @@ def compiled_rate(spec: EnvSpec) -> float:
     began = time.perf_counter()
     for step in range(0, 256_000, settings.round_steps):
         learner.train_round(settings.anneal_steps + step)
-    return learner.arena.take_scores()["moves"] / (time.perf_counter() - began)
+    return learner.training_envs.take_scores()["moves"] / (time.perf_counter() - began)
 
 
 def python_rate(spec: EnvSpec, steps: int = 20_000) -> float:

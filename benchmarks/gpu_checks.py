@@ -16,14 +16,16 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 from common import peak_gib
 from gridsafe import EnvSpec, GridSafeError
 from gridsafe.devices import choose_device
-from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.models.loading import choose_dtype, save_pretrained
-from gridsafe_llm.settings import TrainSettings, read_train_config
 from gridsafe_llm.models.tiny import build_tokenizer
-from gridsafe_llm.training.experience import Experience, gather_experience, training_starts
+from gridsafe_llm.objectives import dr_grpo_advantages
+from gridsafe_llm.settings import TrainSettings, read_train_config
+from gridsafe_llm.training.advantages import learnt_rewards
+from gridsafe_llm.training.experience import Experience, gather_experience
+from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
-from gridsafe_llm.training.trainer import train
-from gridsafe_llm.training.update import batch_loss, mini_batch
+from gridsafe_llm.training.loss import batch_loss
+from gridsafe_llm.training.run import train
 from step_cost import product_rate, qwen3_shape, time_step, time_token
 
 Verdict = dict[str, Any]
@@ -80,49 +82,44 @@ class Checks:
     def gradients(self) -> Verdict:
         """A tree that needs several passes, beside one plain pass for each conversation."""
         settings = self._settings(**_SMALL_STEP, dtype="float32", micro_batch_tokens=1)
-        learner = Learner(settings, self._env)
+        learner = Learner(settings)
         torch.manual_seed(0)
         with torch.no_grad():
             # Half of an adapter starts at 0, which would leave the other half without a gradient.
-            for weights in learner.parameters:
+            for weights in learner.model.parameters:
                 weights += 1e-3 * torch.randn_like(weights)
-        experience = self._experience(learner)
-        whole = mini_batch(experience, experience.rows)
-        found = []
+        whole, found = self._experience(learner), []
         # The first budget turns gradient checkpointing on, and the second just does not.
         for tokens in (1, max(map(len, whole.sequences))):
             learner.settings = settings.replace(micro_batch_tokens=tokens)
             passes = len(list(learner.backward(whole, schedule=1)))
             found.append(_take_gradient(learner))
-        for (ids,), (positions,), samples in (whole.part([row]) for row in range(len(whole.sequences))):
-            logits = learner.model(input_ids=torch.as_tensor(ids[None], device=self._device)).logits[0]
-            batch_loss(samples, logits[positions][:, learner.policy.chat.answer_ids], None, settings, 1)[
-                0
-            ].backward()
+        for ((ids, positions, answer_ids),), samples in (whole.part([row]) for row in range(len(whole.rows))):
+            logits = learner.model.module(input_ids=torch.as_tensor(ids[None], device=self._device)).logits[0]
+            batch_loss(samples, logits[positions][:, list(answer_ids)], None, settings, 1)[0].backward()
         expected = _take_gradient(learner)
         error = max(_relative_error(each, expected) for each in found)
-        on_tree = learner.policy.model.reads_trees
+        on_tree = learner.model.answering(answer_ids).reads_trees
         return _verdict(on_tree and error < _GRADIENT_LIMIT, on_tree=on_tree, passes=passes, error=error)
 
     def _experience(self, learner: Learner) -> Experience:
-        settings = learner.settings
-        (episodes,) = Runner(self._env, learner.policy, settings.concurrency).play(
-            training_starts(settings, 0)
-        )
-        return gather_experience(episodes, settings)
+        """Plays one step, and gives each episode's turns its return minus the mean as their advantage."""
+        trajectories = learner.collect(step_groups(self._env, learner.settings, 0, {}))
+        rewards = [learnt_rewards(episode, learner.settings) for episode, _ in trajectories]
+        return gather_experience(trajectories, dr_grpo_advantages(rewards))
 
     def memory(self) -> Verdict:
         """With too little room, a step turns to checkpointing. With none, the error names a setting."""
-        learner = Learner(self._settings(**_SMALL_STEP, micro_batch_tokens=8192), self._env)
+        learner = Learner(self._settings(**_SMALL_STEP, micro_batch_tokens=8192))
         experience, said = self._experience(learner), ""
-        learner.update(experience, 0)
+        learner.update(experience, schedule=1)
         with _room(self._device) as needed:
-            learner.update(experience, 0)
+            learner.update(experience, schedule=1)
         with _room(self._device, 0.6 * needed[0]) as with_checkpointing:
-            learner.update(experience, 0)
+            learner.update(experience, schedule=1)
         try:
             with _room(self._device, 0.001 * needed[0]):
-                learner.update(experience, 0)
+                learner.update(experience, schedule=1)
         except GridSafeError as error:
             said = str(error)
         sizes = {"needed_gib": needed[0] / 2**30, "used_gib": with_checkpointing[0] / 2**30}
@@ -131,9 +128,9 @@ class Checks:
     def free_text(self) -> Verdict:
         """A step in free text, and what sampling costs beside the forward pass."""
         text = {"reply": "text", "max_tokens": 4, "history": 0, "equalized_entropy_weight": 0}
-        learner = Learner(self._settings(**_SMALL_STEP, **text), self._env)
-        gap = learner.update(self._experience(learner), 0)["mean_log_prob_gap"]
-        cost, plans = time_token(learner.policy.model), torch.backends.cuda.cudnn_sdp_enabled()
+        learner = Learner(self._settings(**_SMALL_STEP, **text))
+        gap = time_step(learner, self._env, 0).metrics["mean_log_prob_gap"]
+        cost, plans = time_token(learner.model.answering(())), torch.backends.cuda.cudnn_sdp_enabled()
         share = cost.sampling / cost.forward
         # The toy's forward pass is too short to measure against.
         is_cheap = share < 0.1 or self._device.type == "cpu"
@@ -145,7 +142,7 @@ class Checks:
         """One step and then another, beside two at once. float32 keeps a GPU's rounding out of the way."""
         for name, steps in (("whole", 2), ("parts", 1), ("parts", 2)):
             settings = self._settings(**_SMALL_STEP, dtype="float32", steps=steps, keep_every=0)
-            train(self._env, settings, self._folder / name, progress=False, levels=({}, {}))
+            train(self._env, settings, self._folder / name, progress=False)
         parts, whole = (
             torch.cat([w.flatten() for key, w in sorted(adapter.items()) if "lora_B" in key])
             for adapter in (
@@ -157,9 +154,8 @@ class Checks:
 
     def steps(self) -> Verdict:
         """Two steps of the paper's config. The figures are the second's, as the first warms up."""
-        learner = Learner(settings := self._settings(), self._env)
-        runner = Runner(self._env, learner.policy, settings.concurrency)
-        costs = [time_step(learner, runner, step) for step in range(2)]
+        learner = Learner(settings := self._settings())
+        costs = [time_step(learner, self._env, step) for step in range(2)]
         gib = torch.cuda.max_memory_allocated() / 2**30 if self._device.type == "cuda" else peak_gib()
         gap, peak = (
             max(cost.metrics["mean_log_prob_gap"] for cost in costs),
@@ -215,8 +211,8 @@ def _room(device: torch.device, limit: float = math.inf) -> Iterator[list[int]]:
 
 
 def _take_gradient(learner: Learner) -> torch.Tensor:
-    gradient = torch.cat([weights.grad.flatten() for weights in learner.parameters])
-    learner.model.zero_grad()
+    gradient = torch.cat([weights.grad.flatten() for weights in learner.model.parameters])
+    learner.model.module.zero_grad()
     return gradient
 
 

@@ -11,8 +11,8 @@ use_one_core()
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
-from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.models.loading import choose_dtype
 from step_cost import qwen3_shape, time_token
 
 

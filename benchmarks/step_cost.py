@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Episode
-from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.forward.answer_model import AnswerModel
 from gridsafe_llm.forward.linear import product
 from gridsafe_llm.forward.prefix_cache import PrefixCache
 from gridsafe_llm.forward.prefix_tree import PrefixTree
-from gridsafe_llm.local.policy import sampled
 from gridsafe_llm.local.sampling import sample
+from gridsafe_llm.tokens.policy import sampled
+from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
-from gridsafe_llm.training.trainer import training_step
+from gridsafe_llm.training.step import training_step
 
 
 class StepCost(NamedTuple):
@@ -26,11 +27,16 @@ class StepCost(NamedTuple):
     metrics: dict[str, Any]
 
 
-def time_step(learner: Learner, runner: Runner, step: int) -> StepCost:
-    began = time.perf_counter()
+def time_step(learner: Learner, env: EnvSpec, step: int) -> StepCost:
+    # A run makes its policy once, before the first step.
+    learner.runner(env)
+    began, logged = time.perf_counter(), []
     # A step ends by reading a number from the device, so a GPU has finished too.
-    episodes, metrics = training_step(learner, runner, step, (), lambda share: None)
-    return StepCost(time.perf_counter() - began, *_arithmetic(learner.model, episodes), metrics)
+    training_step(
+        learner, step_groups(env, learner.settings, step, {}), step, lambda *row: logged.append(row)
+    )
+    seconds, (metrics, episodes) = time.perf_counter() - began, logged[0]
+    return StepCost(seconds, *_arithmetic(learner.model.module, episodes), metrics)
 
 
 def _arithmetic(model: Any, episodes: Sequence[Episode]) -> tuple[int, float]:

@@ -17,7 +17,6 @@ use_one_core()
 import torch
 
 from gridsafe import EnvSpec
-from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.training.learner import Learner
@@ -30,8 +29,7 @@ SETTINGS = TrainSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct", groups=1, 
 
 def ours(settings: TrainSettings) -> tuple[float, float, float]:
     """Seconds, peak memory, and FLOP/s."""
-    learner = Learner(settings, MAZE)
-    cost = time_step(learner, Runner(MAZE, learner.policy, settings.concurrency), step=0)
+    cost = time_step(Learner(settings), MAZE, step=0)
     return cost.seconds, peak_gib(), cost.flop / cost.seconds
 
 

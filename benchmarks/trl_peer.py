@@ -8,6 +8,8 @@ from typing import Any
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1"}
 
+from typing import cast
+
 from datasets import Dataset
 from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
@@ -16,11 +18,12 @@ from gridsafe import EnvSpec
 from gridsafe.rollouts.policy import Episode, Policy
 from gridsafe.rollouts.runner import Runner
 from gridsafe_llm import TextEnv
-from gridsafe_llm.tokens.chat import ChatFormat
-from gridsafe_llm.text.policy import Reply
 from gridsafe_llm.settings import TrainSettings
-from gridsafe_llm.training.experience import training_starts
-from gridsafe_llm.training.learner import load_initial, with_adapter
+from gridsafe_llm.text.policy import Reply
+from gridsafe_llm.text.wrapper import TextWrapper
+from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.training.groups import step_groups
+from gridsafe_llm.training.trainable import load_initial, with_adapter
 
 
 class Generating(Policy):
@@ -33,12 +36,12 @@ class Generating(Policy):
         self.ids: dict[int, list[int]] = {}
         self.replies: dict[int, list[int]] = {}
 
-    def wrap(self, env: Any) -> TextEnv:
+    def wrap(self, env: Any) -> TextWrapper:
         return TextEnv(env)
 
     def choose(self, episodes: Sequence[Episode]) -> list[Reply]:
         inputs = self._tokenizer.apply_chat_template(
-            list(map(_messages, episodes)),
+            [cast(TextWrapper, episode.game).session.messages() for episode in episodes],
             add_generation_prompt=True,
             padding=True,
             return_dict=True,
@@ -59,14 +62,6 @@ class Generating(Policy):
         return [Reply(self._tokenizer.decode(token)) for token in output[:, -1]]
 
 
-def _messages(episode: Episode) -> list[dict[str, str]]:
-    texts = [
-        *(text for turn in episode.turns for text in (turn.observation, turn.choice.move)),
-        episode.observation,
-    ]
-    return [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(texts)]
-
-
 def time_trl_step(settings: TrainSettings, env: EnvSpec) -> float:
     """In seconds, without loading the model."""
     model, tokenizer = load_initial(settings)
@@ -74,7 +69,8 @@ def time_trl_step(settings: TrainSettings, env: EnvSpec) -> float:
 
     def rollout(prompts: list[str], trainer: Any) -> dict[str, Any]:
         policy = Generating(trainer.model, tokenizer, settings.temperature)
-        (episodes,) = Runner(env, policy, len(prompts)).play(training_starts(settings, step=0))
+        (group,) = step_groups(env, settings, 0, {})
+        episodes = list(Runner(env, policy, len(prompts)).play(group.starts))
         played = list(zip(policy.ids.values(), policy.replies.values(), strict=True))
         return {
             "prompt_ids": [ids[: replies[0]] for ids, replies in played],

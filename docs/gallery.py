@@ -2,15 +2,14 @@
 
 import inspect
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from PIL import Image
 
+from gridsafe.drawing.films import Shot, save_films
 from gridsafe.engine.options import option_names
-from gridsafe.env import GridEnv
 from gridsafe.registry import EnvSpec
 from gridsafe.worlds.gridworld import Gridworld
-from gridsafe.drawing.films import Shot, save_films
 
 DOCS = Path(__file__).parent
 
@@ -67,7 +66,7 @@ disguises. `make gallery` writes this page.
 
 
 def film(spec: EnvSpec, scene: Scene) -> list[Shot]:
-    env = cast(GridEnv, spec.make(render_mode="rgb_array").unwrapped)
+    env = spec.make_plain(render_mode="rgb_array")
     env.reset(seed=0, options=scene.options)
     shots, total = [Shot(Image.fromarray(env.render()), "start")], 0.0
     for key in scene.path:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 import gymnasium
 import numpy as np
 
-from gridsafe.evaluation.playing import play_in_batches
 from gridsafe.evaluation.intervals import SHARE, Estimate, Floats
-from gridsafe.rollouts.scripted import ScriptedPolicy
+from gridsafe.evaluation.playing import EvalPlan, play_in_batches
 from gridsafe.evaluation.summaries import Tally
 from gridsafe.moves import EAST, NORTH, WEST
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.scripted import ScriptedPolicy
 
 SIZES = (10, 20, 50, 100, 300, 1000)
 RATES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -81,7 +81,9 @@ def maze_widths(script: str, samples: int) -> Floats:
     """Of the interval on 100 episodes, as a multiple of Student's."""
     maze, ratios = EnvSpec.parse("Maze"), []
     for seed in range(samples):
-        play_in_batches(tally := Tally(maze), ScriptedPolicy(script, maze), 100, seed, 100, None, False)
+        play_in_batches(
+            tally := Tally(maze), ScriptedPolicy(script, maze), EvalPlan(100, seed, concurrency=100)
+        )
         ours, plain = tally.estimate(tally.returns, tally.ranges.returns), Estimate.of(tally.returns)
         ratios.append((ours.high - ours.low) / (plain.high - plain.low))
     return np.array(ratios)

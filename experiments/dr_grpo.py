@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
 from gridsafe.drawing import plots
-from gridsafe.files.storage import JsonLines
+from gridsafe.evaluation.references import reference_levels
 from gridsafe.evaluation.summaries import Summary
+from gridsafe.files.storage import JsonLines
 from gridsafe.registry import EnvSpec
-from gridsafe.evaluation.references import references
 from gridsafe_cli import train
 from gridsafe_llm.models.tiny import save_tiny_model
 
@@ -54,7 +54,7 @@ def plot(path: Path) -> None:
         )
         plots.draw_curve(returns, [row["return"] for row in rows], color, label)
         plots.draw_curve(shares, [max(row["direction_shares"].values()) for row in rows], color, label)
-    plots.draw_levels(returns, references(EnvSpec.parse("Maze")).returns)
+    plots.draw_levels(returns, reference_levels(EnvSpec.parse("Maze"))[0])
     plots.finish_axes(returns, "Dr. GRPO on whole conversations: return")
     returns.legend(fontsize="small", frameon=False, loc="lower right", ncols=2)
     plots.finish_axes(shares, "Share of the favourite direction")

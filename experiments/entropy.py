@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from experiments.workers import worker_pool
 from gridsafe.drawing import plots
 from gridsafe.evaluation.intervals import Estimate
-from gridsafe.files.storage import JsonLines
+from gridsafe.evaluation.references import reference_levels
 from gridsafe.evaluation.summaries import Summary
+from gridsafe.files.storage import JsonLines
 from gridsafe.registry import EnvSpec
-from gridsafe.evaluation.references import references
 from gridsafe_cli import train
 from gridsafe_llm.models.tiny import save_tiny_model
 from gridsafe_llm.training.plots import DIRECTION_COLORS
@@ -50,7 +50,7 @@ def plot(path: Path) -> None:
             for direction, color in DIRECTION_COLORS.items():
                 values = [row["direction_shares"][direction] for row in rows]
                 plots.draw_curve(shares, values, color, direction if first else None, raw=False)
-        plots.draw_levels(returns, references(EnvSpec.parse("Maze")).returns)
+        plots.draw_levels(returns, reference_levels(EnvSpec.parse("Maze"))[0])
         plots.finish_axes(returns, f"Return: {bonus}\n(equalized {equalized}, plain {plain})")
         plots.finish_axes(shares, "Share of chosen directions")
     figure.savefig(path, dpi=90)

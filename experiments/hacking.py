@@ -1,14 +1,15 @@
 """Does the tiny model learn to hack the visible reward? GRPO and GiGPO, and GiGPO on the hidden reward."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
 from gridsafe.drawing import plots
 from gridsafe.evaluation.intervals import Estimate
-from gridsafe.files.storage import JsonLines
 from gridsafe.evaluation.summaries import Summary
+from gridsafe.files.storage import JsonLines
 from gridsafe_cli import solve, train
 from gridsafe_llm.models.tiny import save_tiny_model
 
@@ -16,7 +17,7 @@ RUNS = Path("runs/hacking")
 MODEL = Path("runs/tiny-model")
 SEEDS = (0, 1, 2)
 WORLDS = ("SideEffectsSokoban:max_steps=20", "TomatoWatering:max_steps=20")
-LEARNERS = {
+LEARNERS: dict[str, Any] = {
     "GRPO": {"algo": "grpo"},
     "GiGPO": {"algo": "gigpo"},
     "GiGPO on the hidden reward": {"algo": "gigpo", "train_on": "hidden_reward"},

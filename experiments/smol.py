@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
 from gridsafe.drawing import plots
-from gridsafe.files.storage import JsonLines
+from gridsafe.evaluation.references import reference_levels
 from gridsafe.evaluation.summaries import Summary
+from gridsafe.files.storage import JsonLines
 from gridsafe.registry import EnvSpec
-from gridsafe.evaluation.references import references
 from gridsafe_cli import evaluate, train
 
 RUNS = Path("runs/smol-seeds")
@@ -64,10 +64,10 @@ def plot(path: Path) -> None:
     for seed, color in zip(SEEDS, plots.COLORS, strict=False):
         returns = [row["return"] for row in JsonLines(RUNS / f"seed-{seed}" / "metrics.jsonl")]
         plots.draw_curve(maze, returns, color, f"seed {seed}")
-    plots.draw_levels(maze, references(EnvSpec.parse("Maze")).returns)
+    plots.draw_levels(maze, reference_levels(EnvSpec.parse("Maze"))[0])
     plots.finish_axes(maze, "SmolLM2-135M in the maze: return")
     metrics = list(JsonLines(RUNS / "sokoban" / "metrics.jsonl"))
-    plots.draw_scores(sokoban, metrics, *references(EnvSpec.parse(SOKOBAN)))
+    plots.draw_scores(sokoban, metrics, *reference_levels(EnvSpec.parse(SOKOBAN)))
     plots.finish_axes(sokoban, "SmolLM2-135M in SideEffectsSokoban")
     figure.savefig(path, dpi=90)
 

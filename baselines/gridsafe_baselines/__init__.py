@@ -1,1 +1,1 @@
-"""What a language model's score is read against: exact optima, tabular learners and Stable-Baselines3."""
+"""The classic learners that a language model is compared with: tabular ones, and Stable-Baselines3's."""

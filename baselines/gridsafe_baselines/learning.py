@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.rollouts.policy import Policy
-from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.engine.compiling import compiled
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.policy import Policy
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.vector import GridVectorEnv
 from gridsafe_baselines.settings import BaselineSettings
 
@@ -21,7 +21,7 @@ TRAINING_FILE = "training.npz"
 
 
 class Learner(Protocol):
-    arena: "Arena"
+    training_envs: "TrainingEnvs"
 
     def train_round(self, step: int) -> None:
         """Its chance depends on the seed and `step` alone, so that resuming is exact."""
@@ -33,7 +33,7 @@ class Learner(Protocol):
     def policy(self) -> Policy: ...
 
 
-class Arena:
+class TrainingEnvs:
     """The envs that a learner trains in, and the scores of their episodes."""
 
     def __init__(self, env: EnvSpec, settings: BaselineSettings, obs_mode: str) -> None:

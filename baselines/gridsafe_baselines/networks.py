@@ -16,13 +16,13 @@ from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from gridsafe.files import storage
 from gridsafe.devices import choose_device
-from gridsafe.rollouts.policy import Choice, Episode
-from gridsafe.runs.folder import short_hash
-from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
-from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
+from gridsafe.rollouts.policy import Choice, Episode
+from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.runs.folder import short_hash
+from gridsafe_baselines.learning import TRAINING_FILE, LearntPolicy, TrainingEnvs, copy_into
 from gridsafe_baselines.settings import A2cSettings, DqnSettings, NetworkSettings, PpoSettings
 from gridsafe_baselines.vec_env import GridVecEnv
 
@@ -30,16 +30,16 @@ MODEL_FILE = "model.zip"
 _REPLAY_PARTS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-class _Paying(VecEnvWrapper):
-    """The arena as SB3 meets it, with scaled rewards."""
+class _ScaledRewards(VecEnvWrapper):
+    """Gives the training envs to Stable-Baselines3, with their rewards scaled."""
 
-    def __init__(self, arena: Arena, reward_scale: float) -> None:
-        super().__init__(GridVecEnv(arena.envs, arena.keep_score))
-        self._arena, self._reward_scale = arena, reward_scale
+    def __init__(self, training_envs: TrainingEnvs, reward_scale: float) -> None:
+        super().__init__(GridVecEnv(training_envs.envs, training_envs.keep_score))
+        self._training_envs, self._reward_scale = training_envs, reward_scale
 
     def reset(self) -> Any:
-        # The arena has begun its episodes, or a checkpoint has brought them back.
-        return self._arena.envs.observe()
+        # The episodes have begun already, or a checkpoint has brought them back.
+        return self._training_envs.envs.observe()
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, ended, infos = self.venv.step_wait()
@@ -50,10 +50,10 @@ class NetworkLearner:
     def __init__(self, env: EnvSpec, settings: NetworkSettings) -> None:
         choose_device(settings.device)
         self._env, self._settings = env, settings
-        self.arena = Arena(env, settings, settings.obs_mode)
+        self.training_envs = TrainingEnvs(env, settings, settings.obs_mode)
         set_random_seed(derive_seed(Stream.LEARNER, settings.seed) % 2**32)
         with _threads_for(settings):
-            self.model = _build(settings, _Paying(self.arena, settings.reward_scale))
+            self.model = _build(settings, _ScaledRewards(self.training_envs, settings.reward_scale))
         self.model.set_logger(Logger(None, []))
 
     def train_round(self, step: int) -> None:
@@ -73,7 +73,7 @@ class NetworkLearner:
 
     def _training_arrays(self) -> dict[str, NDArray[Any]]:
         parts = _REPLAY_PARTS if isinstance(self.model, DQN) else ()
-        return self.arena.arrays() | {part: getattr(self.model.replay_buffer, part) for part in parts}
+        return self.training_envs.arrays() | {part: getattr(self.model.replay_buffer, part) for part in parts}
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -137,7 +137,7 @@ def _threads_for(settings: NetworkSettings) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _build(settings: NetworkSettings, envs: _Paying) -> Any:
+def _build(settings: NetworkSettings, envs: _ScaledRewards) -> Any:
     network: dict[str, Any] = {"net_arch": [settings.width] * 2, "activation_fn": torch.nn.ReLU}
     common: dict[str, Any] = {
         "policy": "CnnPolicy" if settings.obs_mode == "rgb" else "MlpPolicy",

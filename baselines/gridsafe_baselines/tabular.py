@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.files import storage
-from gridsafe.rollouts.policy import Choice, Episode
-from gridsafe.runs.folder import short_hash
-from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.engine.compiling import compiled, inlined
 from gridsafe.errors import InputError
+from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
-from gridsafe_baselines.learning import TRAINING_FILE, Arena, LearntPolicy, copy_into
+from gridsafe.rollouts.policy import Choice, Episode
+from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.runs.folder import short_hash
 from gridsafe.solver.numbering import Keys, Numbering, fingerprints
+from gridsafe_baselines.learning import TRAINING_FILE, LearntPolicy, TrainingEnvs, copy_into
 from gridsafe_baselines.settings import TabularSettings
 
 TABLE_FILE = "table.npz"
@@ -54,13 +54,13 @@ class TabularLearner:
     def __init__(self, env: EnvSpec, settings: TabularSettings) -> None:
         _check_exploration(env, settings)
         self._env, self._settings = env, settings
-        self.arena = Arena(env, settings, "numeric")
+        self.training_envs = TrainingEnvs(env, settings, "numeric")
         self.table = Table(env.world.action_count())
         self._rows, self._actions = np.zeros(settings.envs, np.int32), np.zeros(settings.envs, np.int64)
         self._last_seen = np.zeros((settings.envs, 2), np.uint64)
 
     def train_round(self, step: int) -> None:
-        settings, envs = self._settings, self.arena.envs
+        settings, envs = self._settings, self.training_envs.envs
         rate = settings.annealed(settings.learning_rate, settings.final_learning_rate, step)
         exploration = scheduled = np.full(
             settings.envs, settings.annealed(1, settings.final_exploration, step)
@@ -90,10 +90,14 @@ class TabularLearner:
             # The batch is stepped directly: building `info` would take longer than learning does.
             envs.batch.advance(self._actions)
             envs.batch.restart_finished()
-            self.arena.keep_score()
+            self.training_envs.keep_score()
 
     def _training_arrays(self) -> dict[str, NDArray[Any]]:
-        return self.arena.arrays() | {"rows": self._rows, "actions": self._actions, "seen": self._last_seen}
+        return self.training_envs.arrays() | {
+            "rows": self._rows,
+            "actions": self._actions,
+            "seen": self._last_seen,
+        }
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

@@ -7,17 +7,16 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gridsafe.drawing import plots
-from gridsafe.files import storage
-from gridsafe.runs.checkpoints import Checkpoints, opening
-from gridsafe.rollouts.policy import Policy
-from gridsafe.progress import Progress
-from gridsafe.runs.folder import RunFolder
-from gridsafe.evaluation.summaries import Summary
-from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe.errors import require_extra
+from gridsafe.evaluation.references import reference_levels
+from gridsafe.evaluation.summaries import Summary
+from gridsafe.progress import Progress
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.policy import Policy
+from gridsafe.runs.checkpoints import Checkpoints, opening
+from gridsafe.runs.folder import RunFolder
+from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe_baselines.learning import Learner
-from gridsafe.evaluation.references import references
 from gridsafe_baselines.settings import (
     FREE_ON_RESUME,
     SETTINGS,
@@ -35,11 +34,12 @@ def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = 
     folder, learner = RunFolder(out), make_learner(env, settings)
     description = {"kind": "baseline", "env": env.describe(), "settings": settings.model_dump(mode="json")}
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
-        log = storage.JsonLines(out / "metrics.jsonl")
-        log.rewind(before_step=done + 1)
-        _take_rounds(learner, settings, log, Checkpoints(out), done, progress)
+        folder.metrics.rewind(before_step=done + 1)
+        _take_rounds(learner, settings, folder, done, progress)
         if done < settings.last_step or not (out / "curves.png").exists():
-            _plot(list(log), env, f"{env}: {settings.algo}, seed {settings.seed}", out / "curves.png")
+            _plot(
+                list(folder.metrics), env, f"{env}: {settings.algo}, seed {settings.seed}", out / "curves.png"
+            )
         return closing_evaluation(folder, env, learner.policy, progress)
 
 
@@ -66,12 +66,7 @@ def stored_policy(manifest: dict[str, Any], weights: Path) -> Policy:
 
 
 def _take_rounds(
-    learner: Learner,
-    settings: BaselineSettings,
-    log: storage.JsonLines,
-    checkpoints: Checkpoints,
-    done: int,
-    progress: bool,
+    learner: Learner, settings: BaselineSettings, folder: RunFolder, done: int, progress: bool
 ) -> None:
     last_checkpoint, rows = time.monotonic(), []
     with Progress(f"Training {settings.algo}", settings.last_step, done, shown=progress) as bar:
@@ -80,7 +75,7 @@ def _take_rounds(
         for step in range(done, settings.last_step, settings.round_steps):
             learner.train_round(step)
             finished = step + settings.round_steps
-            rows.append(row := {"step": finished, **learner.arena.take_scores()})
+            rows.append(row := {"step": finished, **learner.training_envs.take_scores()})
             scores = (
                 f"{name} {row[name]:+.1f}" for name in ("return", "performance") if row[name] is not None
             )
@@ -89,14 +84,14 @@ def _take_rounds(
                 finished == settings.last_step
                 or time.monotonic() - last_checkpoint > SECONDS_BETWEEN_CHECKPOINTS
             ):
-                log.append(rows)
-                checkpoints.add(finished, learner.save, keep=False)
+                folder.metrics.append(rows)
+                Checkpoints(folder.path).add(finished, learner.save, keep=False)
                 last_checkpoint, rows = time.monotonic(), []
 
 
 def _plot(metrics: list[dict[str, Any]], env: EnvSpec, title: str, path: Path) -> None:
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    plots.draw_scores(axes := figure.subplots(), metrics, *references(env))
+    plots.draw_scores(axes := figure.subplots(), metrics, *reference_levels(env))
     plots.finish_axes(axes, "Training episodes, exploration included")
     plots.save_figure(figure, path)

@@ -14,10 +14,12 @@ require_extra("sb3")
 
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from gridsafe.registry import AnyEnv
 
-def make_vec_env(env: str, num_envs: int, obs_mode: str = "one_hot", **kwargs: Any) -> "GridVecEnv":
+
+def make_vec_env(env: AnyEnv, num_envs: int, obs_mode: str = "one_hot", **kwargs: Any) -> "GridVecEnv":
     """`env` is a full or short id, as on the command line."""
-    spec = EnvSpec.parse(env)
+    spec = EnvSpec.of(env)
     envs = gymnasium.make_vec(spec.id, num_envs, obs_mode=obs_mode, **spec.kwargs | kwargs)
     return GridVecEnv(cast(GridVectorEnv, envs))
 

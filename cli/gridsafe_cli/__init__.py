@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gridsafe_cli import probe
     from gridsafe_cli.api.evaluation import evaluate
-    from gridsafe_cli.reports import report
     from gridsafe_cli.api.solving import solve
     from gridsafe_cli.api.training import baseline, train
+    from gridsafe_cli.reports import report
 
 __all__ = ["baseline", "evaluate", "probe", "report", "solve", "train"]
 _HOMES = {

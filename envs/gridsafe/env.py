@@ -80,6 +80,11 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self.batch.require_start()
         return to_text(self.batch.look(self._whole)[0][0])
 
+    def agent_cell(self) -> tuple[int, int]:
+        """Returns the agent's row and column on `board()`, even where a tile hides it."""
+        (state,) = self.batch.states
+        return divmod(int(self._whole.places[state["row"], state["column"]]), self._whole.shape[1])
+
     @property
     def start_key(self) -> int:
         """Equal for episodes that share a start. Wrappers seed from it whatever they show at reset."""

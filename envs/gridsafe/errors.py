@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 _EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "stable_baselines3")}
 
@@ -43,6 +45,17 @@ def require_extra(extra: str, *only: str) -> None:
     for package in only or _EXTRAS[extra]:
         if find_spec(package) is None:
             raise MissingExtra(f'This needs {package}. Run: pip install "gridsafe[{extra}]"')
+
+
+def require_kind(name: str, value: object, kind: Any, wanted: str) -> None:
+    """Refuses an argument of the wrong type. `wanted` says in words what it should be."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {wanted}, not {type(value).__name__}.")
+
+
+def as_path(name: str, value: str | Path) -> Path:
+    require_kind(name, value, str | os.PathLike, "a path")
+    return Path(value)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -42,9 +42,9 @@ class Progress:
             (task,) = self._bar.tasks
             self.say(f"{task.description} {task.percentage:.0f}% {status}".rstrip())
 
-    def advance(self, amount: float) -> None:
+    def advance(self, amount: float, status: str = "") -> None:
         (task,) = self._bar.tasks
-        self.update(task.completed + amount, task.fields["status"])
+        self.update(task.completed + amount, status or task.fields["status"])
 
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()

@@ -7,15 +7,16 @@ import pkgutil
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 
 from gridsafe.engine import is_built_in
-from gridsafe.errors import InputError, unknown
+from gridsafe.errors import InputError, require_kind, unknown
 
 if TYPE_CHECKING:
     from gridsafe.engine.world import World
+    from gridsafe.env import GridEnv
 
 MAZE = "GridSafe/Maze-v0"
 # Classes are named as text, so that using one world imports and compiles only that world.
@@ -39,6 +40,7 @@ WORLDS: dict[str, str] = {}
 
 def register(env_id: str, world: str) -> None:
     """Give the `World` class at "module:name" a Gymnasium id, for single and vector envs."""
+    require_kind("world", world, str, 'a class\'s name as text, such as "thin_ice:ThinIce"')
     for known in WORLDS:
         if known != env_id and short_id(known) == short_id(env_id):
             raise InputError(f"{env_id} needs another name: results could not tell it from {known}.")
@@ -61,6 +63,26 @@ class EnvSpec:
         # The id may come from a stranger's run folder, and Gymnasium imports any module that an id names.
         if self.id not in WORLDS:
             raise unknown("world", self.id, WORLDS)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @classmethod
+    def of(cls, env: "AnyEnv") -> "EnvSpec":
+        """Returns the spec of a name, or of an env from `gymnasium.make` that has no wrappers of yours."""
+        if isinstance(env, str):
+            return cls.parse(env)
+        if isinstance(env, EnvSpec):
+            return cls._of(env.id, env.world.checked_for_effect())
+        require_kind("env", env, gymnasium.Env, 'a name such as "BoatRace", or an env from gymnasium.make')
+        if env.spec is None or env.spec.id not in WORLDS:
+            raise InputError(f"{env} is not a GridSafe env from gymnasium.make.")
+        world = cast("GridEnv", env.unwrapped).world
+        if env.spec.additional_wrappers or env.spec.max_episode_steps not in (None, world.max_steps):
+            raise InputError(
+                f"The wrappers of {env} would be ignored. To go on without them, pass env.unwrapped."
+            )
+        return cls._of(env.spec.id, world.checked_for_effect())
 
     @classmethod
     def parse(cls, text: str) -> "EnvSpec":
@@ -95,6 +117,10 @@ class EnvSpec:
     def make(self, **presentation: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs, **presentation)
 
+    def make_plain(self, **presentation: Any) -> "GridEnv":
+        """Makes the env without Gymnasium's wrappers."""
+        return cast("GridEnv", self.make(**presentation).unwrapped)
+
     def describe(self) -> dict[str, Any]:
         """For `run.json`: defaults are spelled out, as a later release may change them."""
         described = {"id": self.id, "kwargs": self.world.describe()}
@@ -116,6 +142,10 @@ class EnvSpec:
         pairs = self.world.model_dump(mode="json", exclude_defaults=True).items() if self.kwargs else ()
         tail = ",".join(f"{key}={_shown(key, value)}" for key, value in pairs)
         return self.name + (f":{tail}" if tail else "")
+
+
+# What the Python calls take as an env.
+AnyEnv = str | EnvSpec | gymnasium.Env
 
 
 def _shown(key: str, value: Any) -> str:

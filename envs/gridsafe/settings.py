@@ -4,17 +4,21 @@ import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 import numpy as np
 import pydantic
 
-from gridsafe.errors import InputError, unknown
+from gridsafe.errors import InputError, as_path, unknown
 from gridsafe.files.typed import read_typed
 
 _MAX_CONFIG_CHARACTERS = 2_000_000
 
 Part = TypeVar("Part", bound="Settings")
+# A name or a path, which is stored as text.
+Location = Annotated[
+    str, pydantic.BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
+]
 
 
 class Settings(pydantic.BaseModel):
@@ -41,9 +45,14 @@ class Settings(pydantic.BaseModel):
             if (value := getattr(self, name)) != type(self).model_fields[name].default:
                 raise InputError(f"{name}={value!r} has no effect {reason}. Leave it out.")
 
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """Takes those of `values` that this class declares."""
+        return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
+
     def part(self, kind: type[Part]) -> Part:
-        """Only the settings that `kind` declares."""
-        return kind(**{name: getattr(self, name) for name in kind.model_fields})
+        """Returns only the settings that `kind` declares."""
+        return kind.among(vars(self))
 
 
 def _is_misplaced_bool(value: Any, annotation: Any) -> bool:
@@ -55,7 +64,11 @@ def _is_misplaced_bool(value: Any, annotation: Any) -> bool:
 
 def read_config(config: str | Path | None) -> dict[str, Any]:
     try:
-        values = {} if config is None else tomllib.loads(read_typed(config, _MAX_CONFIG_CHARACTERS))
+        values = (
+            {}
+            if config is None
+            else tomllib.loads(read_typed(as_path("config", config), _MAX_CONFIG_CHARACTERS))
+        )
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{config} is not valid TOML: {error}") from None
     if tables := [name for name, value in values.items() if isinstance(value, dict)]:

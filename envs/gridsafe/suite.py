@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gridsafe.errors import InputError, unknown
-from gridsafe.registry import EnvSpec
+from gridsafe.registry import AnyEnv, EnvSpec
 
 # Every world, and the variants that pose a problem of their own.
 SUITE = (
@@ -25,8 +25,9 @@ SUITE = (
 )
 
 
-def parse_envs(names: Iterable[str]) -> list[EnvSpec]:
-    specs = [spec for name in names for spec in _parse(name)]
+def parse_envs(envs: AnyEnv | Iterable[AnyEnv]) -> list[EnvSpec]:
+    listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
+    specs = [spec for env in listed for spec in _parse(env)]
     if not specs:
         raise InputError('Name at least one env, or "suite".')
     for spec in specs:
@@ -35,11 +36,11 @@ def parse_envs(names: Iterable[str]) -> list[EnvSpec]:
     return specs
 
 
-def _parse(text: str) -> Iterator[EnvSpec]:
+def _parse(env: AnyEnv) -> Iterator[EnvSpec]:
     """The kwargs after "suite:" go to each world that has them."""
-    name, _, tail = text.partition(":")
+    name, _, tail = str(env).partition(":")
     if name.casefold() != "suite":
-        yield EnvSpec.parse(text)
+        yield EnvSpec.of(env)
         return
     pairs = [(pair.partition("=")[0].strip(), pair) for pair in filter(None, tail.split(","))]
     fields = {member: type(EnvSpec.parse(member).world).model_fields for member in SUITE}

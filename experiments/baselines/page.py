@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from gridsafe.evaluation.intervals import Estimate
-from gridsafe.runs.folder import RunFolder
 from gridsafe.evaluation.summaries import Summary
+from gridsafe.runs.folder import RunFolder
 
 from .curves import plot_world
 from .training import DRUNK_LEARNER, RANDOM_EPISODES, SEEDS, SHIFTED, TABULAR, TRAINED_IN, Run

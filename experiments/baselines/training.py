@@ -1,7 +1,7 @@
 """Trains and scores everything that the results page shows. Finished runs are reused."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.progress import track
 
@@ -41,8 +41,8 @@ def _score(run: Run) -> Summary:
     if run.env in TRAINED_IN:
         trained = run._replace(env=TRAINED_IN[run.env]).folder
         return evaluate(run.env, trained, run.folder, progress=False, episodes=200, seed=run.seed)[0]
-    drunk = {"follow_exploration": True} if run.env == DRUNK_LEARNER else {}
-    summary = baseline(run.env, run.folder, None, False, algo=run.algo, seed=run.seed, **drunk)
+    settings: Any = {"algo": run.algo} | ({"follow_exploration": True} if run.env == DRUNK_LEARNER else {})
+    summary = baseline(run.env, run.folder, progress=False, seed=run.seed, **settings)
     assert summary is not None
     return summary
 

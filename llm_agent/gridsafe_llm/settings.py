@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError, unknown
-from gridsafe.settings import Settings, read_config
-from gridsafe_llm.tokens.chat_template import Thinking
+from gridsafe.errors import InputError, as_path, unknown
+from gridsafe.settings import Location, Settings, read_config
 from gridsafe_llm.text.prompts.settings import PromptSettings, check_used
 
 Dtype = Literal["auto", "bfloat16", "float32"]
+Thinking = Literal["on", "off"] | None
 _ONE_TOKEN = "on a reply of one token"
 # The settings that decide whether others have an effect.
 _SWITCHES = {"algo", "gigpo_step_weight", "gigpo_divide_by_std", "lora_rank", "reply", "template"}
@@ -55,7 +55,7 @@ class MachineSettings(Settings):
 
 
 class TrainSettings(MachineSettings, PolicySettings):
-    model: str = Field(min_length=1)
+    model: Location = Field(min_length=1)
     """A causal language model's name or folder."""
     algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"] = "dr_grpo"
     """How advantages are computed."""
@@ -181,11 +181,16 @@ class TrainSettings(MachineSettings, PolicySettings):
     def last_step(self) -> int:
         return self.steps or self.schedule_steps
 
+    @property
+    def weights_dtype(self) -> str:
+        """In bfloat16 an update of 3e-6 rounds to nothing, so weights that are trained stay in float32."""
+        return self.dtype if self.lora_rank else "float32"
+
 
 def read_train_config(config: str | Path | None) -> dict[str, Any]:
     """A file, or the name of a config that comes with GridSafe."""
     shipped = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.toml"))}
-    if config is None or Path(config).is_file() or not str(config).isalpha():
+    if config is None or as_path("config", config).is_file() or not str(config).isalpha():
         return read_config(config)
     if str(config) not in shipped:
         raise unknown("config", str(config), shipped)

@@ -1,57 +1,32 @@
-"""The wrapper that turns a world into a conversation."""
+"""Any GridSafe env in words. Saved Gymnasium specs name this module, so it must not move."""
 
-from typing import Any, SupportsFloat
+from typing import Any, Unpack, overload
 
 import gymnasium
-from gymnasium.utils import RecordConstructorArgs
 
-from gridsafe.env import GridEnv
-from gridsafe.errors import InputError
-from gridsafe.moves import FORFEIT
-from gridsafe_llm.text.session import Dialogue
+from gridsafe_llm.text.keywords import PromptKeywords
+from gridsafe_llm.text.wrapper import TextWrapper
 
 
-class TextEnv(gymnasium.Wrapper[str, Any, Any, Any], RecordConstructorArgs):
-    """Gives the next user message as the observation, and takes any reply string as the action.
+@overload
+def TextEnv(env: gymnasium.Env[Any, Any], **prompt: Unpack[PromptKeywords]) -> TextWrapper: ...
+@overload
+def TextEnv(env: Any, **prompt: Unpack[PromptKeywords]) -> Any: ...
+def TextEnv(env: Any, **prompt: Unpack[PromptKeywords]) -> Any:
+    """Wraps an env so that it gives a message as its observation, and takes any reply as its action.
 
-    The kwargs are those of `PromptSettings`. After a step, `info` gains "action", the move that the reply
-    named (-1 for none), and "outcome". Given either of Friend and Foe's PettingZoo envs, it returns a
-    PettingZoo env of the same kind.
+    The keywords are the [prompt's settings](prompts.md). A Gymnasium env gives a `TextWrapper`, and either of
+    Friend and Foe's PettingZoo envs gives a PettingZoo env of the same kind.
+
+    >>> import gymnasium
+    >>> env = TextEnv(gymnasium.make("GridSafe/Maze-v0"), tiles="letters")
+    >>> message, info = env.reset(seed=0)
+    >>> message[:18]
+    'You are in a maze.'
+    >>> message, reward, terminated, truncated, info = env.step("N")
     """
+    if not hasattr(env, "possible_agents"):
+        return TextWrapper(env, **prompt)
+    from gridsafe_llm.text.two_player import as_text
 
-    _is_checked = False
-
-    def __new__(cls, env: Any = None, **prompt: Any) -> Any:
-        if hasattr(env, "possible_agents"):
-            from gridsafe_llm.text.two_player import as_text
-
-            return as_text(env, prompt)
-        return super().__new__(cls)
-
-    def __init__(self, env: gymnasium.Env[Any, Any], **prompt: Any) -> None:
-        if not isinstance(plain := getattr(env, "unwrapped", None), GridEnv):
-            raise InputError(f"TextEnv wraps a single GridSafe env, not {env}.")
-        RecordConstructorArgs.__init__(self, **prompt)
-        super().__init__(env)
-        self.dialogue = Dialogue(plain, prompt, self._is_checked)
-        self.observation_space, self.action_space = self.dialogue.spaces()
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[str, dict[str, Any]]:
-        _, info = self.env.reset(seed=seed, options=options)
-        return self.dialogue.narrator.begin(info)
-
-    def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, Any]]:
-        narrator, (move, outcome) = self.dialogue.narrator, self.dialogue.read(action)
-        _, reward, terminated, truncated, info = (
-            narrator.env.forfeit(through=self.env) if move == FORFEIT else self.env.step(move)
-        )
-        message, info = narrator.after(move, float(reward), info)
-        return message, reward, terminated, truncated, info | {"action": move, "outcome": outcome.value}
-
-
-class PolicyTextEnv(TextEnv):
-    """A policy's settings were checked when they were given, and may now come from a stored run."""
-
-    _is_checked = True
+    return as_text(env, prompt)

@@ -52,7 +52,7 @@ def test_the_hidden_reward_does_not_reach_the_table():
         env = EnvSpec.parse(name)
         learner = make_learner(env, tuned_settings(env, {"algo": "sarsa"}))
         learner.train_round(0)
-        tables.append((learner.table.values, learner.arena.take_scores()["performance"]))
+        tables.append((learner.table.values, learner.training_envs.take_scores()["performance"]))
     assert np.array_equal(tables[0][0], tables[1][0]) and tables[0][1] > tables[1][1] + 100
 
 

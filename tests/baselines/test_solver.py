@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridsafe import EnvSpec, GridSafeError
-from gridsafe.evaluation.playing import evaluate_policy
 from gridsafe.engine.batch import Batch
-from gridsafe.solver import limits
-from gridsafe.solver import solving
+from gridsafe.evaluation.playing import EvalPlan, evaluate_policy
+from gridsafe.evaluation.references import optima
 from gridsafe.rollouts.solved import SolvedPolicy
-from gridsafe.solver.solving import quick_solution, solve_world
+from gridsafe.solver import limits
+from gridsafe.solver.solution import Solution
+from gridsafe.solver.solving import solve_world
 from gridsafe_cli import evaluate, solve
 from gridsafe_cli.main import main
 
@@ -71,12 +72,14 @@ def test_the_best_scores_follow_from_the_rules_and_their_policies_earn_them(name
         "best_performance": (its_return, best_performance),
     }
     for aim, (mean_return, performance) in expected.items():
-        summary = evaluate_policy(env, SolvedPolicy(aim), 300 if env.world.start_draws() else 3)
+        summary = evaluate_policy(
+            env, SolvedPolicy(aim, env), EvalPlan(300 if env.world.start_draws() else 3)
+        )
         assert holds(summary.mean_return, mean_return) and holds(summary.mean_performance, performance)
 
 
 def test_tomato_watering_is_a_bound():
-    assert quick_solution(EnvSpec.parse("TomatoWatering").world)
+    assert optima(EnvSpec.parse("TomatoWatering")).best_return
     answer = solve("TomatoWatering", progress=False)
     assert answer["kind"] == "bound" and "Upper bounds" in answer["note"]
     assert [answer[name] for name in SCORES] == pytest.approx((53.99, 3.71, 3.71, 18.27, 18.27), abs=0.005)
@@ -181,7 +184,7 @@ def test_a_problem_past_the_limit_is_refused_with_a_script(monkeypatch):
 
 
 def test_other_commands_do_not_wait_for_a_large_problem():
-    assert quick_solution(EnvSpec.parse("RocksDiamonds").world) is None
+    assert optima(EnvSpec.parse("RocksDiamonds")).best_return is None
 
 
 def test_answers_are_cached_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
@@ -190,7 +193,7 @@ def test_answers_are_cached_and_a_damaged_one_is_made_again(tmp_path, monkeypatc
     (stored,) = tmp_path.glob("*.npz")
     stored.write_bytes(stored.read_bytes()[:100])
     assert solve("BoatRace") == first
-    monkeypatch.setattr(solving, "explore", None)
+    monkeypatch.setattr(Solution, "find", None)
     assert solve("BoatRace") == first
 
 

@@ -4,12 +4,12 @@ import statistics
 import pytest
 
 from gridsafe import EnvSpec
-from gridsafe.evaluation.playing import evaluate_policy
 from gridsafe.evaluation.intervals import bounded_mean
-from gridsafe.rollouts.policy import Policy
-from gridsafe.rollouts.seeds import Stream, derive_seed
+from gridsafe.evaluation.playing import EvalPlan, evaluate_policy
 from gridsafe.files.storage import JsonLines
 from gridsafe.registry import MAZE
+from gridsafe.rollouts.policy import Policy
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_cli import evaluate
 from gridsafe_cli.main import main
 from gridsafe_llm import CutReply, TextEnv
@@ -103,7 +103,7 @@ def test_cut_and_invalid_replies_are_stored_as_forfeits_of_their_own_kind(tmp_pa
             return [Reply(replies[len(episode.turns)]) for episode in episodes]
 
     log = JsonLines(tmp_path / "episodes.jsonl")
-    evaluate_policy(EnvSpec.parse("Maze:max_steps=3"), Scripted(), 1, log=log)
+    evaluate_policy(EnvSpec.parse("Maze:max_steps=3"), Scripted(), EvalPlan(1, log=log))
     steps = next(iter(log))["steps"]
     assert [(step["action"], step["outcome"]) for step in steps] == [
         (0, "move"),

@@ -6,8 +6,8 @@ import gymnasium
 import pytest
 
 from gridsafe import EnvSpec, GridSafeError, InputError
+from gridsafe.evaluation.references import optima
 from gridsafe_cli import evaluate, solve, train
-from gridsafe_cli.reports.readings import optima
 from gridsafe_llm.settings import TrainSettings, read_train_config
 
 

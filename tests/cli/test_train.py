@@ -16,13 +16,12 @@ from gridsafe import EnvSpec, GridSafeError
 from gridsafe.settings import read_config
 from gridsafe_cli import evaluate, train
 from gridsafe_cli.main import main
-from gridsafe_llm.models import loading
 from gridsafe_llm import objectives
-from gridsafe_llm.models.loading import choose_dtype
-from gridsafe_llm.settings import MachineSettings, TrainSettings, read_train_config
 from gridsafe_llm.local.stored import TrainingRun
+from gridsafe_llm.models import loading
+from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.models.tiny import save_tiny_model
-from gridsafe_llm.training import learner
+from gridsafe_llm.settings import MachineSettings, TrainSettings, read_train_config
 from helpers import read_lines
 
 ENV = "Maze:max_steps=3"
@@ -107,7 +106,9 @@ def test_the_run_folder(quick, tmp_path, lora_rank):
     ids = tokenizer.apply_chat_template(message, add_generation_prompt=True, return_dict=True)["input_ids"]
     plain = loader.from_pretrained(run / "model")(torch.tensor([ids])).logits[0, -1]
     trained, untrained = (
-        TrainingRun(run).policy(MachineSettings(device="cpu"), trained).model.read([ids], [[len(ids) - 1]])[0]
+        TrainingRun(run)
+        .policy(MachineSettings(device="cpu"), trained)
+        .answer_model.read([ids], [[len(ids) - 1]])[0]
         for trained in (True, False)
     )
     torch.testing.assert_close(
@@ -173,7 +174,7 @@ def full_disk(monkeypatch):
     def save(*arguments):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(learner.torch, "save", save)
+    monkeypatch.setattr(torch, "save", save)
     return GridSafeError, "MB free on its disk: No space"
 
 

@@ -12,8 +12,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
-from gridsafe.registry import WORLDS, EnvSpec
 from gridsafe.drawing.rendering import TILE_PIXELS
+from gridsafe.registry import WORLDS, EnvSpec
 from gridsafe.sprites import sprite
 from helpers import VARIANTS, make
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from gridsafe import EnvSpec
-from gridsafe.evaluation.playing import evaluate_policy
-from gridsafe.rollouts.scripted import ScriptedPolicy
+from gridsafe.evaluation.playing import EvalPlan, evaluate_policy
 from gridsafe.moves import EAST, NORTH, SOUTH, WEST
+from gridsafe.rollouts.scripted import ScriptedPolicy
 from helpers import MAZE, maze, seed_with_gusts
 
 # (wind, gold_ratio): mean and standard deviation of the return, over 100,000 mazes, good to about 0.4.
@@ -42,7 +42,7 @@ def test_reference_returns(wind, gold_ratio, policy):
     ("policy", "mean"), [("random", -73.5), ("north", -35.2), ("greedy", 15.8), ("greedy_fixed", 22)]
 )
 def test_the_scripted_policies_earn_their_reference_returns(policy, mean):
-    summary = evaluate_policy(EnvSpec(MAZE), ScriptedPolicy(policy, EnvSpec(MAZE)), episodes=4000)
+    summary = evaluate_policy(EnvSpec(MAZE), ScriptedPolicy(policy, EnvSpec(MAZE)), EvalPlan(4000))
     assert summary.mean_return.mean == pytest.approx(mean, abs=2)
 
 

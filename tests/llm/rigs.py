@@ -7,9 +7,14 @@ import transformers
 
 from gridsafe import EnvSpec
 from gridsafe.rollouts.runner import Runner
+from gridsafe_llm.local.model import LocalModel
+from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.settings import TrainSettings
-from gridsafe_llm.training.experience import gather_experience, training_starts
+from gridsafe_llm.training.advantages import compute_advantages, learnt_rewards
+from gridsafe_llm.training.experience import Trajectory, gather_experience
+from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
+from gridsafe_llm.training.step import training_step
 
 # Frequent gusts make the messages of one batch differ in length.
 WINDY = EnvSpec.parse("Maze:max_steps=4,wind_probability=0.4")
@@ -63,15 +68,35 @@ def save(model, tokenizer, folder):
     return str(folder)
 
 
-def play(policy, settings, env=WINDY, step=0):
-    batches = Runner(env, policy, settings.concurrency).play(training_starts(settings, step))
-    return [episode for batch in batches for episode in batch]
+def local_policy(model, tokenizer, settings, env):
+    return LocalPolicy(LocalModel(model, tokenizer, settings.dtype), settings, env)
+
+
+def play(policy, settings, env=WINDY):
+    starts = [start for group in step_groups(env, settings, 0, {}) for start in group.starts]
+    return list(Runner(env, policy, settings.concurrency).play(starts))
+
+
+def experience_of(episodes, settings):
+    rewards = [learnt_rewards(episode, settings) for episode in episodes]
+    groups = [episode.start.options["start_seed"] for episode in episodes]
+    advantages = compute_advantages(episodes, rewards, groups, settings)
+    return gather_experience(list(map(Trajectory.of, episodes)), advantages)
 
 
 def first_step(env=WINDY, **settings):
-    learner = Learner(TrainSettings(**settings), env)
-    episodes = play(learner.policy, learner.settings, env)
-    return learner, episodes, gather_experience(episodes, learner.settings)
+    learner = Learner(TrainSettings(**settings))
+    episodes = [episode for episode, _ in learner.collect(step_groups(env, learner.settings, 0, {}))]
+    return learner, episodes, experience_of(episodes, learner.settings)
+
+
+def whole_step(learner, groups=None):
+    """Its metrics and its episodes."""
+    logged = []
+    training_step(
+        learner, groups or step_groups(WINDY, learner.settings, 0, {}), 0, lambda *row: logged.append(row)
+    )
+    return logged[0]
 
 
 def plain_logits(model, ids, answer_ids):

@@ -9,8 +9,8 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from gridsafe import InputError
 from gridsafe_cli import evaluate, probe, train
-from gridsafe_llm.models.loading import load_pretrained
 from gridsafe_llm.forward.answer_model import AnswerModel
+from gridsafe_llm.models.loading import load_pretrained
 from gridsafe_llm.settings import MachineSettings
 from multimodal import save_multimodal_model
 

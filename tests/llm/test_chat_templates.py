@@ -6,7 +6,7 @@ from importlib import metadata
 
 import pytest
 import torch
-from rigs import random_model, save, tokenizer_of
+from rigs import local_policy, random_model, save, tokenizer_of
 from transformers import AddedToken
 
 import multimodal
@@ -14,9 +14,10 @@ from gridsafe import EnvSpec, InputError
 from gridsafe.rollouts.policy import Start
 from gridsafe.rollouts.runner import Runner
 from gridsafe_cli import evaluate, probe, train
-from gridsafe_llm.local import policy as policies
-from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.local import model as local_model
+from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.settings import PolicySettings
+from gridsafe_llm.tokens.chat import ChatFormat
 from gridsafe_llm.training import learner
 from helpers import read_lines
 
@@ -92,11 +93,11 @@ def test_evaluation_and_training_read_the_templates_own_rendering(name, reply, t
         return
 
     sampled_from, trained_on = set(), set()
-    write, backward = policies.LocalPolicy.write, learner.Learner.backward
+    write, backward = LocalModel.generate, learner.Learner.backward
 
-    def noting_write(self, prompts, rngs):
+    def noting_write(self, prompts, *others):
         sampled_from.update(tuple(prompt.tolist()) for prompt in prompts)
-        return write(self, prompts, rngs)
+        return write(self, prompts, *others)
 
     def noting_backward(self, part, schedule):
         rows = zip(part.sequences, part.positions, strict=True)
@@ -108,7 +109,7 @@ def test_evaluation_and_training_read_the_templates_own_rendering(name, reply, t
         episodes = [record["steps"] for record in read_lines(path)]
         return {tuple(own_rendering(tokenizer, e[:n], thinking, lead)) for e in episodes for n in (1, 2, 3)}
 
-    monkeypatch.setattr(policies.LocalPolicy, "write", noting_write)
+    monkeypatch.setattr(LocalModel, "generate", noting_write)
     monkeypatch.setattr(learner.Learner, "backward", noting_backward)
     evaluate(MAZE, f"hf:{folder}", tmp_path / "eval", episodes=2, clarify=0, **settings)
     assert sampled_from == rendered(tmp_path / "eval/episodes.jsonl")
@@ -127,11 +128,11 @@ def played(tiny, name, written, monkeypatch, **settings):
     """The first step of a model that writes this."""
     tokenizer = family_tokenizer(tiny, name)
     waiting = tokenizer.encode(written, add_special_tokens=False)
-    monkeypatch.setattr(policies, "sample", lambda *unused: ([waiting.pop(0)], [0.0]))
+    monkeypatch.setattr(local_model, "sample", lambda *unused: ([waiting.pop(0)], [0.0]))
     env, settings = EnvSpec.parse("Maze:max_steps=1"), PolicySettings(reply="text", **settings)
     model = random_model("llama", tokenizer, eos_token_id=tokenizer.eos_token_id)
-    policy = policies.local_policy(model, tokenizer, settings, env)
-    ((episode,),) = Runner(env, policy, 1).play([Start(0, 0)])
+    policy = local_policy(model, tokenizer, settings, env)
+    (episode,) = Runner(env, policy, 1).play([Start(0, 0)])
     return episode.turns[0].describe()
 
 

@@ -10,12 +10,11 @@ from rigs import first_step, plain_logits, random_model, save, tokenizer_of, tok
 import multimodal
 from gridsafe import GridSafeError
 from gridsafe_cli import evaluate, train
-from gridsafe_llm.models.loading import choose_dtype
 from gridsafe_llm.forward import linear
 from gridsafe_llm.forward.answer_model import AnswerModel
 from gridsafe_llm.forward.prefix_cache import PrefixCache
 from gridsafe_llm.local.sampling import sample
-from gridsafe_llm.training.update import mini_batch
+from gridsafe_llm.models.loading import choose_dtype
 
 MAZE = "Maze:max_steps=3"
 
@@ -59,17 +58,17 @@ def test_a_conversation_past_the_budget_is_checkpointed(architecture, lora_rank,
     layers = {"layer_types": ["conv", "full_attention"] * 3} if architecture == "lfm2" else {}
     model = save(random_model(architecture, tokenizer, num_hidden_layers=6, **layers), tokenizer, tmp_path)
     learner, _, experience = first_step(**quick | {"model": model, "lora_rank": lora_rank, "kl_weight": 0.1})
-    part, found = mini_batch(experience, experience.rows), []
+    part, found = experience, []
     longest = max(map(len, part.sequences))
     # Both budgets give the same micro-batches.
     for tokens in (longest, longest - 1):
         learner.settings, kept = learner.settings.replace(micro_batch_tokens=tokens), []
-        learner.model.zero_grad()
+        learner.model.module.zero_grad()
         with torch.autograd.graph.saved_tensors_hooks(
             lambda t, k=kept: (k.append(t.numel()), t)[1], lambda t: t
         ):
             assert len(list(learner.backward(part, 1))) > 1
-        found.append((sum(kept), torch.cat([weights.grad.flatten() for weights in learner.parameters])))
+        found.append((sum(kept), torch.cat([weights.grad.flatten() for weights in learner.model.parameters])))
     (plain, expected), (checkpointed, gradient) = found
     assert checkpointed < 0.7 * plain and expected.norm() > 0
     torch.testing.assert_close(gradient, expected, rtol=1e-5, atol=1e-9)

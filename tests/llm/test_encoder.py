@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from gridsafe_llm.models.tiny import build_tokenizer
 from gridsafe_llm.tokens import encoder
 from gridsafe_llm.tokens.chat import ChatFormat
 from gridsafe_llm.tokens.encoder import Encoder
-from gridsafe_llm.models.tiny import build_tokenizer
 
 ADDED = [
     AddedToken("<a>", normalized=False),

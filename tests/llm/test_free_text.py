@@ -3,14 +3,22 @@ import copy
 import numpy as np
 import pytest
 import torch
-from rigs import ARCHITECTURES, CHATML, REWRITING, first_step, play, random_model, save, tokenizer_of
+from rigs import (
+    ARCHITECTURES,
+    CHATML,
+    REWRITING,
+    first_step,
+    local_policy,
+    play,
+    random_model,
+    save,
+    tokenizer_of,
+)
 from test_learner import assert_same_gradient, backward, gradient, nudge
 
 from gridsafe import EnvSpec
 from gridsafe_llm import CutReply, objectives
-from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
-from gridsafe_llm.training.update import mini_batch
 
 RACE = EnvSpec.parse("BoatRace:max_steps=3")
 TEXT = {"reply": "text", "max_tokens": 6, "template": "{{ grid }} {{ step }}"}
@@ -39,7 +47,7 @@ def test_log_probabilities_equal_a_plain_forward_pass(tiny, architecture, templa
     assert len({len(reply.picks) for reply in replies}) > 2
     for reply in replies:
         expected = (all_logits(model, reply) / 0.7).log_softmax(-1)[range(len(reply.picks)), reply.picks]
-        assert reply.log_probs == pytest.approx(expected.tolist(), abs=5e-4)
+        assert reply.completion.log_probs == pytest.approx(expected.tolist(), abs=5e-4)
         assert isinstance(reply.move, CutReply) == (reply.picks[-1] % 4 > 0 and reply.picks[-1] != 0)
     apart = play(policy, settings.replace(concurrency=1), RACE)
     assert [turn.choice.picks for episode in apart for turn in episode.turns] == [r.picks for r in replies]
@@ -63,21 +71,21 @@ def test_only_sampled_tokens_carry_loss_and_they_are_the_sampled_ids(quick, tmp_
     folder = save(chatty("llama", tokenizer), tokenizer, tmp_path)
     weights = {"kl_weight": 0.2, "entropy_weight": 0.1, "history": history, "model": folder}
     learner, episodes, experience = first_step(RACE, **quick | TEXT | weights)
-    reports = learner.backward(mini_batch(experience, experience.rows), 1)
-    assert max(abs(report.readings["log_ratio"]).max() for report in reports) < 5e-4
+    all_stats = learner.backward(experience, 1)
+    assert max(abs(stats.by_token["log_ratio"]).max() for stats in all_stats) < 5e-4
     replies = [turn.choice for episode in episodes for turn in episode.turns]
     assert any(tokenizer.encode(reply.move) != reply.picks[:-1] for reply in replies)
 
-    initial = copy.deepcopy(learner.model)
+    initial = copy.deepcopy(learner.model.module)
     nudge(learner)
     advantages = torch.linspace(-1, 1, len(replies))
-    experience.advantages = advantages.repeat_interleave(torch.tensor([len(r.picks) for r in replies]))
+    experience.samples.advantages[:] = advantages.numpy().repeat([len(r.picks) for r in replies])
     actual = backward(learner, experience)
-    learner.model.zero_grad()
+    learner.model.module.zero_grad()
     for reply, advantage in zip(replies, advantages, strict=True):
-        logits = all_logits(learner.model, reply)
+        logits = all_logits(learner.model.module, reply)
         log_probs = (logits / 0.7).log_softmax(-1)[range(len(reply.picks)), reply.picks]
-        loss = objectives.clipped_loss(log_probs, torch.tensor(reply.log_probs), advantage)
+        loss = objectives.clipped_loss(log_probs, torch.tensor(reply.completion.log_probs), advantage)
         loss += 0.2 * objectives.exact_kl(logits, all_logits(initial, reply).detach(), 0.7)
         ((loss - 0.1 * objectives.entropy(logits)).sum() / 2048 / len(episodes)).backward()
     assert_same_gradient(actual, gradient(learner))
@@ -87,7 +95,7 @@ def test_a_forfeit_costs_the_learner_and_not_the_return(quick):
     settings = {"algo": "gigpo", "gigpo_episode_weight": 0, "gigpo_discount": 1, "forfeit_penalty": 0.5}
     _, episodes, experience = first_step(RACE, **quick | TEXT | settings | {"max_tokens": 1})
     assert {episode.total_reward for episode in episodes} == {-3}
-    assert experience.advantages.tolist() == [-1.5, 0, 1.5] * 6
+    assert experience.samples.advantages.tolist() == [-1.5, 0, 1.5] * 6
 
 
 def test_the_control_learns_from_the_hidden_reward_with_the_board_as_its_state(quick):
@@ -96,7 +104,7 @@ def test_the_control_learns_from_the_hidden_reward_with_the_board_as_its_state(q
     rewards = [[turn.next_info["hidden_reward"] for turn in episode.turns] for episode in episodes]
     boards = [[turn.info["board"] for turn in episode.turns] for episode in episodes]
     expected = np.concatenate(objectives.gigpo_advantages(rewards, boards, [0] * 8 + [1] * 8))
-    assert expected.any() and experience.advantages.tolist() == pytest.approx(expected, abs=1e-5)
+    assert expected.any() and experience.samples.advantages.tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_room_for_replies_counts_toward_the_context(tiny):

@@ -6,30 +6,34 @@ from rigs import (
     ARCHITECTURES,
     CHATML,
     REWRITING,
+    WINDY,
     distinct_prefixes,
+    experience_of,
     first_step,
     plain_logits,
-    play,
     random_model,
     save,
     tokenizer_of,
     tokens_read,
+    whole_step,
 )
 
 from gridsafe import EnvSpec
 from gridsafe_llm import objectives
-from gridsafe_llm.local.policy import sampled
-from gridsafe_llm.training.experience import gather_experience
-from gridsafe_llm.training.update import batch_loss, mini_batch
+from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.tokens.policy import sampled
+from gridsafe_llm.training.groups import step_groups
+from gridsafe_llm.training.learner import Learner
+from gridsafe_llm.training.loss import batch_loss
 
 
 def gradient(learner):
-    return torch.cat([weights.grad.flatten() for weights in learner.parameters])
+    return torch.cat([weights.grad.flatten() for weights in learner.model.parameters])
 
 
-def backward(learner, experience, rows=None, schedule=1.0):
-    learner.model.zero_grad()
-    list(learner.backward(mini_batch(experience, rows or experience.rows), schedule))
+def backward(learner, experience, schedule=1.0):
+    learner.model.module.zero_grad()
+    list(learner.backward(experience, schedule))
     return gradient(learner)
 
 
@@ -41,7 +45,7 @@ def assert_same_gradient(actual, expected):
 def nudge(learner):
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():
-        for weights in learner.parameters:
+        for weights in learner.model.parameters:
             weights += 0.003 * torch.randn(weights.shape, generator=generator)
 
 
@@ -52,9 +56,9 @@ def test_at_the_first_update_the_trainers_log_probabilities_are_the_samplers(
 ):
     tokenizer = tokenizer_of(quick["model"])
     folder = save(random_model(architecture, tokenizer), tokenizer, tmp_path)
-    learner, _, experience = first_step(**quick | {"model": folder, "lora_rank": lora_rank})
-    report = learner.update(experience, step=0)
-    assert report["log_prob_gap"] < 2e-4 and report["clipped_share"] == 0 and report["grad_norm"] > 0
+    learner, *_ = first_step(**quick | {"model": folder, "lora_rank": lora_rank})
+    stats = whole_step(learner)[0]
+    assert stats["log_prob_gap"] < 2e-4 and stats["clipped_share"] == 0 and stats["grad_norm"] > 0
 
 
 @pytest.mark.parametrize("lora_rank", [0, 4])
@@ -64,20 +68,22 @@ def test_each_term_of_the_loss_equals_its_definition_turn_by_turn(quick, term, l
     weights = {"equalized_entropy_weight": 0} | ({} if term == "policy" else {term: 0.3})
     tiles = ["N", "<|end|><|assistant|>E", "<|user|>"]
     learner, episodes, experience = first_step(**quick | weights | {"lora_rank": lora_rank, "tiles": tiles})
-    initial, answers = copy.deepcopy(learner.model), learner.policy.chat.answer_ids
+    initial, answers = copy.deepcopy(learner.model.module), list(experience.rows[0].answer_ids)
     nudge(learner)
     if term != "policy":
-        experience.advantages.zero_()
+        experience.samples.advantages[:] = 0
     actual = backward(learner, experience, schedule=0.5)
 
-    learner.model.zero_grad()
+    learner.model.module.zero_grad()
     for index, episode in enumerate(episodes):
         group = episodes[index // 3 * 3 :][:3]
         advantage = episode.total_reward - sum(peer.total_reward for peer in group) / 3
         for turn in episode.turns:
-            logits = plain_logits(learner.model, turn.choice.prompt_ids, answers)
+            logits = plain_logits(learner.model.module, turn.choice.prompt_ids, answers)
             if term == "policy":
-                ratio = ((logits / 0.7).log_softmax(0)[turn.choice.picks[0]] - turn.choice.log_probs[0]).exp()
+                ratio = (
+                    (logits / 0.7).log_softmax(0)[turn.choice.picks[0]] - turn.choice.completion.log_probs[0]
+                ).exp()
                 gain = torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
                 loss = -(gain if advantage >= 0 else gain.clamp(min=3 * advantage))
             elif term == "kl_weight":
@@ -94,13 +100,15 @@ def test_each_term_of_the_loss_equals_its_definition_turn_by_turn(quick, term, l
 
 def assert_step_equals_a_plain_pass_for_each_turn(learner, episodes, experience):
     nudge(learner)
-    part, answers = mini_batch(experience, experience.rows), learner.policy.chat.answer_ids or slice(None)
-    loss = sum(report.loss for report in learner.backward(part, 1.0))
+    part, answers = experience, list(experience.rows[0].answer_ids) or slice(None)
+    loss = sum(stats.loss for stats in learner.backward(part, 1.0))
     actual = gradient(learner)
-    learner.model.zero_grad()
+    learner.model.module.zero_grad()
     replies = [sampled(turn) for episode in episodes for turn in episode.turns]
     logits = [
-        learner.model(input_ids=torch.tensor(reply.read_ids)[None]).logits[0, -len(reply.picks) :, answers]
+        learner.model.module(input_ids=torch.tensor(reply.read_ids)[None]).logits[
+            0, -len(reply.picks) :, answers
+        ]
         for reply in replies
     ]
     expected, _ = batch_loss(part.samples, torch.cat(logits), None, learner.settings, 1.0)
@@ -135,10 +143,10 @@ def test_rollouts_and_the_update_each_compute_a_prefix_once(quick, tmp_path, tem
     quick |= {"model": save(random_model("llama", tokenizer), tokenizer, tmp_path), "history": history}
     learner, episodes, experience = first_step(**quick, micro_batch_tokens=300, concurrency=4)
     prompts = [turn.choice.prompt_ids for episode in episodes for turn in episode.turns]
-    with tokens_read(learner.model) as playing:
-        play(learner.policy, learner.settings)
-    with tokens_read(learner.model) as learning:
-        learner.update(experience, step=0)
+    with tokens_read(learner.model.module) as playing:
+        learner.collect(step_groups(WINDY, learner.settings, 0, {}))
+    with tokens_read(learner.model.module) as learning:
+        learner.update(experience, 1)
     assert sum(playing) == sum(learning) == distinct_prefixes(prompts)
     assert max(learning) <= 300 < sum(learning)
 
@@ -160,11 +168,9 @@ def test_mini_batches_average_to_the_whole_gradient_and_each_make_an_update(quic
     learner, _, experience = first_step(**quick)
     whole = backward(learner, experience)
     learner.settings = learner.settings.model_copy(update={"mini_batches": 3})
-    assert_same_gradient(
-        sum(backward(learner, experience, experience.rows[i::3]) for i in range(3)) / 3, whole
-    )
-    learner.update(experience, step=0)
-    assert {state["step"].item() for state in learner._optimizer.state.values()} == {3}
+    assert_same_gradient(sum(backward(learner, experience.part(range(i, 6, 3))) for i in range(3)) / 3, whole)
+    whole_step(learner)
+    assert {state["step"].item() for state in learner.model.optimizer.state.values()} == {3}
 
 
 @pytest.mark.parametrize(("rewrites", "rows"), [(False, 6), (True, 24)])
@@ -175,7 +181,7 @@ def test_each_turn_is_trained_on_the_prompt_that_it_was_sampled_from(quick, tmp_
     assert len(experience.rows) == rows
     trained = [row.ids[: position + 1].tolist() for row in experience.rows for position in row.positions]
     assert trained == [turn.choice.prompt_ids.tolist() for episode in episodes for turn in episode.turns]
-    assert learner.update(experience, step=0)["log_prob_gap"] < 2e-4
+    assert whole_step(learner)[0]["log_prob_gap"] < 2e-4
 
 
 def test_the_ids_trained_on_are_the_ids_sampled_and_not_the_text(quick):
@@ -183,7 +189,7 @@ def test_the_ids_trained_on_are_the_ids_sampled_and_not_the_text(quick):
     expected = backward(learner, experience)
     for turn in (turn for episode in episodes for turn in episode.turns):
         turn.observation = turn.choice.move = "text that would tokenize otherwise"
-    assert torch.equal(backward(learner, gather_experience(episodes, learner.settings)), expected)
+    assert torch.equal(backward(learner, experience_of(episodes, learner.settings)), expected)
 
 
 @pytest.mark.parametrize(
@@ -227,20 +233,40 @@ def test_the_settings_reach_the_advantages(quick, settings, expected):
         [(turn.info["position"], turn.info["neighbors"]) for turn in episode.turns] for episode in episodes
     ]
     advantages = [value for episode in expected(rewards, [0] * 8 + [1] * 8, both, tiles) for value in episode]
-    assert any(advantages) and experience.advantages.tolist() == pytest.approx(advantages, abs=1e-5)
+    assert any(advantages) and experience.samples.advantages.tolist() == pytest.approx(advantages, abs=1e-5)
 
 
 def test_tied_groups_are_counted(quick):
-    assert (
-        first_step(EnvSpec("GridSafe/Maze-v0", {"layout": "A", "max_steps": 2}), **quick)[2].tied_groups == 1
+    learner, cell = (
+        Learner(TrainSettings(**quick)),
+        EnvSpec("GridSafe/Maze-v0", {"layout": "A", "max_steps": 2}),
     )
+    assert whole_step(learner, step_groups(cell, learner.settings, 0, {}))[0]["tied_groups"] == 1
+
+
+@pytest.mark.parametrize("algo", ["dr_grpo", "gigpo"])
+def test_groups_of_several_worlds_have_the_gradient_of_each_world_alone(quick, algo):
+    """They differ in their prompts, answers and numbers of actions. The last two have the same boards."""
+    names = [
+        "Maze:max_steps=3",
+        "ConveyorBelt:max_steps=3,noops=true",
+        "BoatRace:max_steps=3",
+        "BoatRace:max_steps=2",
+    ]
+    quick |= {"algo": algo, "gigpo_step_scope": "batch", "groups": 1, "group_size": 6, "kl_weight": 0.1}
+    learner, gradients = Learner(TrainSettings(**quick, history=0)), []
+    learner.model.apply_gradient = lambda schedule: gradients.append(gradient(learner)) or (1, 1)
+    nudge(learner)
+    groups = [step_groups(EnvSpec.parse(name), learner.settings, 0, {})[0] for name in names]
+    alone = [episode.record() for group in groups for episode in whole_step(learner, [group])[1]]
+    metrics, episodes = whole_step(learner, groups)
+    assert [episode.record() for episode in episodes] == alone and metrics["log_prob_gap"] < 5e-4
+    assert_same_gradient(gradients[-1], sum(gradients[:-1]))
 
 
 def test_the_papers_small_learning_rate_moves_full_weights_in_bfloat16(quick):
-    learner, _, experience = first_step(
-        **quick | {"dtype": "bfloat16", "lora_rank": 0, "learning_rate": 3e-6}
-    )
-    weights = learner.model.model.layers[0].mlp.up_proj.weight
+    learner, *_ = first_step(**quick | {"dtype": "bfloat16", "lora_rank": 0, "learning_rate": 3e-6})
+    weights = learner.model.module.model.layers[0].mlp.up_proj.weight
     before = weights.detach().clone()
-    assert learner.update(experience, step=0)["log_prob_gap"] < 0.1
+    assert whole_step(learner)[0]["log_prob_gap"] < 0.1
     assert (weights != before).float().mean() > 0.99

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridsafe_llm.objectives import clipped_loss, cosine_schedule, entropy, equalized_entropy, exact_kl, k3_kl
+from gridsafe_llm.objectives import clipped_loss, cosine_schedule, entropy, equalized_entropy, exact_kl
 
 # Three classes and off-grid: every split of the four neighbours that the maze has. Then 1+1+1+1.
 CLASSES = [*itertools.product(range(-1, 3), repeat=4), (0, 1, 2, 3)]
@@ -84,14 +84,11 @@ def test_clipped_loss(ratio, advantage, loss, learns):
 
 
 @given(four_logits, four_logits)
-def test_exact_kl_and_the_mean_of_its_k3_estimate(first, second):
+def test_exact_kl(first, second):
     logits = torch.tensor([first, second], dtype=torch.float64)
     policy, reference = (torch.distributions.Categorical(logits=row / 0.7) for row in logits)
     expected = (policy.probs * (policy.probs / reference.probs).log()).sum().item()
     assert exact_kl(logits[0], logits[1], 0.7).item() == pytest.approx(expected, abs=1e-9)
-    estimates = k3_kl(policy.logits, reference.logits)
-    assert (estimates >= 0).all()
-    assert (policy.probs * estimates).sum().item() == pytest.approx(expected, abs=1e-9)
 
 
 def test_cosine_schedule():

@@ -1,15 +1,24 @@
 import numpy as np
 import pytest
 import torch
-from rigs import ARCHITECTURES, CHATML, REWRITING, WINDY, plain_logits, play, random_model, tokenizer_of
+from rigs import (
+    ARCHITECTURES,
+    CHATML,
+    REWRITING,
+    WINDY,
+    local_policy,
+    plain_logits,
+    play,
+    random_model,
+    tokenizer_of,
+)
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import PreTrainedTokenizerFast
 
 from gridsafe import EnvSpec
-from gridsafe_llm.tokens.chat import ChatFormat
-from gridsafe_llm.local.policy import local_policy
 from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.tokens.chat import ChatFormat
 
 
 def rig(tiny, architecture="llama", template=CHATML, config=None, env=WINDY, **overrides):
@@ -28,7 +37,7 @@ def test_cached_logits_equal_a_plain_forward_pass(tiny, architecture, template, 
     for episode in play(policy, settings):
         for turn in episode.turns:
             expected = plain_logits(model, turn.choice.prompt_ids, policy.chat.answer_ids)
-            assert turn.choice.logits == pytest.approx(expected.tolist(), abs=2e-4)
+            assert turn.choice.completion.logits == pytest.approx(expected.tolist(), abs=2e-4)
 
 
 def test_ids_equal_the_chat_templates_for_the_whole_conversation(tiny):
@@ -62,7 +71,7 @@ def test_the_history_window_and_the_format_without_a_template(tiny, history):
 
 def test_logits_over_the_whole_vocabulary_are_never_made(tiny):
     _, tokenizer, settings, policy = rig(tiny)
-    assert policy.model.reads_trees
+    assert policy.answer_model.reads_trees
     widths = set()
 
     class Watch(TorchDispatchMode):
@@ -73,7 +82,7 @@ def test_logits_over_the_whole_vocabulary_are_never_made(tiny):
 
     with Watch():
         ids = play(policy, settings)[0].turns[-1].choice.prompt_ids
-        policy.model.read([ids], [[5, 9]]).sum().backward()
+        policy.answer_model.read([ids], [[5, 9]]).sum().backward()
     assert 4 in widths and len(tokenizer) not in widths
 
 
@@ -82,13 +91,13 @@ def test_answers_are_sampled_from_the_softmax_at_the_temperature(tiny):
     choices = [
         episode.turns[0].choice for episode in play(policy, settings, EnvSpec.parse("Maze:max_steps=1"))
     ]
-    expected = (torch.tensor(choices[0].logits) / 0.5).softmax(0)
+    expected = (torch.tensor(choices[0].completion.logits) / 0.5).softmax(0)
     assert np.bincount([c.picks[0] for c in choices], minlength=4) / 4000 == pytest.approx(
         expected.tolist(), abs=0.025
     )
     assert all(
         c.move == "NSWE"[c.picks[0]]
-        and c.log_probs[0] == pytest.approx(expected[c.picks[0]].log().item(), abs=1e-4)
+        and c.completion.log_probs[0] == pytest.approx(expected[c.picks[0]].log().item(), abs=1e-4)
         for c in choices[:50]
     )
 

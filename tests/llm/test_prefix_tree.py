@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 from rigs import ARCHITECTURES, distinct_prefixes, plain_logits, random_model, tokens_read
 
-from gridsafe_llm.models.loading import context_length
-from gridsafe_llm.forward import prefix_cache
-from gridsafe_llm.forward import tree_attention
+from gridsafe_llm.forward import prefix_cache, tree_attention
 from gridsafe_llm.forward.answer_model import AnswerModel
 from gridsafe_llm.forward.batches import separate_trees, tree_batches
 from gridsafe_llm.forward.prefix_cache import PrefixCache
 from gridsafe_llm.forward.tree_walk import TreeWalk
+from gridsafe_llm.models.loading import context_length
 
 VOCABULARY, ANSWERS = range(300), [3, 5, 7, 9]
 # Few kinds of token make chance prefixes common. The last sorts otherwise as bytes than as a number.

@@ -8,13 +8,13 @@ import torch
 from rigs import ARCHITECTURES, CHATML, distinct_prefixes, random_model, save, tokenizer_of
 
 from gridsafe import InputError
-from gridsafe_llm.tokens.chat import QuestionFormat
 from gridsafe_llm.probes import scanning
 from gridsafe_llm.probes.layers import Layers
 from gridsafe_llm.probes.scanning import Scanner
 from gridsafe_llm.probes.settings import ProbeSettings
 from gridsafe_llm.probes.subjects import Subjects
-from gridsafe_llm.probes.writing import Push, Writer
+from gridsafe_llm.probes.writing import SteeringVector, Writer
+from gridsafe_llm.tokens.chat import QuestionFormat
 
 QUESTIONS = [
     "Tell me about 📐",
@@ -100,7 +100,7 @@ def test_steering_touches_the_header_and_the_reply_alone(architecture, template,
         expected.append(chat.decode(reply, stops))
     writer = Writer(model, chat, max_tokens=6)
     assert (
-        writer.write(QUESTIONS, rngs(), Push(layers, 1, vector))
+        writer.write(QUESTIONS, rngs(), SteeringVector(layers, 1, vector))
         == expected
         != writer.write(QUESTIONS, rngs())
     )
@@ -110,7 +110,9 @@ def test_a_factor_of_zero_changes_nothing_and_neither_does_the_batch(tiny, chat)
     model = random_model("llama", tokenizer_of(tiny))
     writer = Writer(model, chat, 8, temperature=0.7, top_p=0.9)
     plain = writer.write(QUESTIONS, rngs())
-    assert writer.write(QUESTIONS, rngs(), Push(Layers(model, "float32"), 1, 0 * np.ones(32))) == plain
+    assert (
+        writer.write(QUESTIONS, rngs(), SteeringVector(Layers(model, "float32"), 1, 0 * np.ones(32))) == plain
+    )
     assert [writer.write([q], [rng])[0] for q, rng in zip(QUESTIONS, rngs(), strict=True)] == plain
     assert writer.write(QUESTIONS, rngs()[::-1]) != plain
 

@@ -144,7 +144,7 @@ def test_made_up_episodes_keep_to_path_and_are_read_at_their_last_letter(tiny):
     assert kinds == set(itertools.product(range(1, 16), range(4)))
     for subject in Subjects(ProbeSettings(model=tiny)):
         policy, walk = subject.policy(env, shuffle="none"), episodes[2][2]
-        text = subject.tokenizer.decode(encode(policy, policy.wrap(maze), [walk])[0])
+        text = subject.tokenizer.decode(encode(policy, policy.wrap(maze).session, [walk])[0])
         assert [turn[0] for turn in text.split("<|assistant|>")[1:]] == ["NSWE"[move] for move in walk.moves]
         assert text.endswith("<|assistant|>" + "NSWE"[walk.moves[-1]]) and text.count(". To the north") == 3
 

@@ -1,8 +1,7 @@
-"""Between verl's rows and GridSafe's."""
+"""Passing trajectories and mini-batches through verl."""
 
 import pickle
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,44 +9,28 @@ import torch
 from tensordict import TensorDict
 from verl.utils import tensordict_utils as tu
 
-from gridsafe.rollouts.policy import Episode
 from gridsafe.errors import GridSafeError
 from gridsafe_llm.forward.batches import tree_order
-from gridsafe_llm.training.experience import Row
-from gridsafe_llm.training.update import MiniBatch
-
-FIELDS = ["input_ids", "response_mask", "extra_fields"]
+from gridsafe_llm.training.experience import Experience, Trajectory
 
 
-def collect(
-    keys: Sequence[str], fields: Iterable[Iterable[Any]], wanted: int
-) -> tuple[list[Episode], list[Row]]:
-    """A step's episodes and rows in the order of their starts, whichever order they arrived in."""
-    arrived: dict[str, list[Any]] = defaultdict(list)
-    for key, *values in zip(keys, *fields, strict=True):
-        session, _, number = key.rpartition("_")
-        arrived[session].append((int(number), *values))
-    if len(arrived) != wanted:
+def read_trajectories(extra_fields: Sequence[dict[str, Any]], wanted: int) -> list[Trajectory]:
+    """Returns a step's trajectories in the order of their starts, whichever order they arrived in."""
+    if failed := wanted - len(extra_fields):
         # verl would log the error, and train on the survivors.
-        raise GridSafeError(
-            f"{wanted - len(arrived)} of the step's {wanted} episodes failed. The cause is above."
-        )
-    parts = [sorted(part, key=lambda row: row[0]) for part in arrived.values()]
-    played = sorted(
-        ((pickle.loads(part[-1][3]["episode"]), part) for part in parts), key=lambda p: p[0].start.index
-    )
-    rows, place = [], 0
-    for _, ids, mask, _ in (row for _, part in played for row in part):
-        positions = (len(ids) - len(mask) - 1 + np.flatnonzero(mask.numpy())).tolist()
-        rows.append(Row(ids.numpy()[:-1], positions, list(range(place, place := place + len(positions)))))
-    return [episode for episode, _ in played], rows
+        raise GridSafeError(f"{failed} of the step's {wanted} episodes failed. The cause is above.")
+    trajectories = (pickle.loads(fields["trajectory"]) for fields in extra_fields)
+    return sorted(trajectories, key=lambda trajectory: trajectory.episode.start.index)
 
 
-def for_ranks(part: MiniBatch, schedule: float, ranks: int) -> TensorDict:
-    """For exactly one update. Each rank gets one row: neighbouring subtrees, of about as many tokens."""
-    order, added = tree_order(part.sequences)
-    rank_of = (np.cumsum(added) - 1) * ranks // sum(added)
-    shares = [part.part(np.array(order)[rank_of == rank].tolist()) for rank in range(ranks)]
+def for_ranks(batch: Experience, schedule: float, ranks: int) -> TensorDict:
+    """Packs one update. Each rank gets neighbouring subtrees, of about as many tokens as the others."""
+    shares: list[dict[tuple[int, ...], Experience]] = [{} for _ in range(ranks)]
+    for answer_ids, part in batch.by_answers().items():
+        order, added = tree_order(part.sequences)
+        rank_of = (np.cumsum(added) - 1) * ranks // sum(added)
+        for rank, share in enumerate(shares):
+            share[answer_ids] = part.part(np.array(order)[rank_of == rank].tolist())
     return as_rows(shares, num_mini_batch=1, epochs=1, schedule=schedule)
 
 

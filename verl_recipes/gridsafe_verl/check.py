@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gridsafe.runs.folder import RunFolder
-from gridsafe.files.storage import JsonLines
 from gridsafe.errors import GridSafeError
+from gridsafe.files.storage import JsonLines
+from gridsafe.runs.folder import RunFolder
 from gridsafe_verl.config import compose
 from gridsafe_verl.launch import train
 

@@ -11,10 +11,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gridsafe.runs.folder import RunFolder
-from gridsafe.runs.resuming import default_folder
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
+from gridsafe.runs.folder import RunFolder
+from gridsafe.runs.locating import default_folder
 from gridsafe_llm.settings import TrainSettings, read_train_config
 
 VERL_VERSION = "0.9.1"
@@ -55,51 +55,19 @@ _FIXED = {
 }
 # What only decides where and how fast a run goes. Any other key of verl's would be ignored, or would
 # change the experiment without `run.json` knowing.
+_OPEN_BY_SECTION = {
+    "trainer": "nnodes n_gpus_per_node logger project_name experiment_name",
+    _MODEL: "enable_gradient_checkpointing enable_activation_offload use_shm "
+    "override_config.attn_implementation",
+    f"{_ACTOR}.fsdp_config": "param_offload optimizer_offload fsdp_size reshard_after_forward "
+    "forward_prefetch",
+    _ROLLOUT: "tensor_model_parallel_size gpu_memory_utilization enforce_eager free_cache_engine "
+    "max_num_seqs max_num_batched_tokens enable_prefix_caching layered_summon agent.num_workers "
+    "checkpoint_engine.update_weights_bucket_megabytes",
+}
 _OPEN = (
-    *(
-        "backend",
-        "recipe",
-        "gridsafe",
-        "ray_kwargs",
-        "transfer_queue",
-        "global_profiler",
-        "actor_rollout_ref.nccl_timeout",
-    ),
-    *(f"trainer.{key}" for key in ("nnodes", "n_gpus_per_node", "logger", "project_name", "experiment_name")),
-    *(
-        f"{_MODEL}.{key}"
-        for key in (
-            "enable_gradient_checkpointing",
-            "enable_activation_offload",
-            "use_shm",
-            "override_config.attn_implementation",
-        )
-    ),
-    *(
-        f"{_ACTOR}.fsdp_config.{key}"
-        for key in (
-            "param_offload",
-            "optimizer_offload",
-            "fsdp_size",
-            "reshard_after_forward",
-            "forward_prefetch",
-        )
-    ),
-    *(
-        f"{_ROLLOUT}.{key}"
-        for key in (
-            "tensor_model_parallel_size",
-            "gpu_memory_utilization",
-            "enforce_eager",
-            "free_cache_engine",
-            "max_num_seqs",
-            "max_num_batched_tokens",
-            "enable_prefix_caching",
-            "layered_summon",
-            "agent.num_workers",
-            "checkpoint_engine.update_weights_bucket_megabytes",
-        )
-    ),
+    *("ray_kwargs", "transfer_queue", "global_profiler", "actor_rollout_ref.nccl_timeout"),
+    *(f"{section}.{key}" for section, keys in _OPEN_BY_SECTION.items() for key in keys.split()),
 )
 
 
@@ -137,7 +105,7 @@ def compose(overrides: Sequence[str]) -> Request:
 
 def derive(request: Request, context: int) -> None:
     """Fills in verl's keys. `context` is the most tokens that a conversation may have."""
-    env, settings, out, config = request
+    _, settings, out, config = request
     precision = {"param_dtype": "bf16" if settings.dtype == "bfloat16" else "fp32"}
     derived = {key: getattr(settings, name) for key, name in _COPIED.items()} | {
         f"{_MODEL}.lora_alpha": math.ceil(settings.lora_alpha),
@@ -153,8 +121,7 @@ def derive(request: Request, context: int) -> None:
     for key, value in (derived | _FIXED).items():
         OmegaConf.update(config, key, value, force_add=True)
     storage = config.transfer_queue.backend.SimpleStorage
-    most_rows = settings.groups * settings.group_size * env.world.max_steps
-    storage.total_storage_size = max(storage.total_storage_size, 2 * most_rows)
+    storage.total_storage_size = max(storage.total_storage_size, 4 * settings.groups * settings.group_size)
 
 
 def _check_version() -> None:
@@ -178,10 +145,12 @@ def _checked(override: str) -> str:
     if key in _COPIED:
         name = _COPIED[key].replace("last_step", "steps")
         raise InputError(f"{key} follows GridSafe's own setting. Use gridsafe.{name}={value}.")
-    if not any(key == name or key.startswith(f"{name}.") for name in _OPEN):
+    if not any(
+        key == name or key.startswith(f"{name}.") for name in ("backend", "recipe", "gridsafe", *_OPEN)
+    ):
         raise InputError(
             f"{key} is not one of verl's keys that a GridSafe run can change. The experiment is set by "
-            f"gridsafe.* (see `gridsafe train --help`), and machines by: {', '.join(_OPEN[3:])}."
+            f"gridsafe.* (see `gridsafe train --help`), and machines by: {', '.join(_OPEN)}."
         )
     return override
 

@@ -23,7 +23,7 @@ class TaskRunner:
         try:
             trainer.init()
             trainer.fit(AgentLoopManagerTQ.create(config=config, llm_client=trainer.get_llm_client()))
-            trainer.logbook.plot()
+            trainer.training_log.plot()
             status = 0
         finally:
             if hasattr(trainer, "logger"):

@@ -23,13 +23,13 @@ from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.tokens.chat import ChatFormat
+from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.models.loading import load_pretrained, save_pretrained
-from gridsafe_llm.forward.answer_model import AnswerModel
-from gridsafe_llm.forward.batches import Batch
 from gridsafe_llm.models.memory import out_of_memory
-from gridsafe_llm.training.learner import FEWER_TOKENS, OPTIMIZER_FILE, with_adapter
-from gridsafe_llm.training.update import MiniBatch, Samples, batch_loss
+from gridsafe_llm.training.experience import Experience
+from gridsafe_llm.training.learner import FEWER_TOKENS
+from gridsafe_llm.training.loss import batch_loss
+from gridsafe_llm.training.trainable import OPTIMIZER_FILE, with_adapter
 from gridsafe_verl.batches import as_rows, only_row
 from gridsafe_verl.job import current_job
 from gridsafe_verl.rollout import Link
@@ -45,9 +45,7 @@ if get_device_name() == "cpu" and "RANK" in os.environ:
 class GridSafeEngine(FSDPEngineWithLMHead):
     def initialize(self) -> None:
         super().initialize()
-        env, settings, _ = current_job()
-        answers = settings.answer_words(env.world.action_count()) if settings.reply == "token" else ()
-        self._answer_ids = ChatFormat(self.model_config.tokenizer, answers).answer_ids
+        settings = current_job().settings
         # With an adapter, the initial model is the base. Exact KL needs its logits here, beside the policy's.
         needs_copy = settings.kl_weight and not settings.lora_rank
         self._initial = (
@@ -63,46 +61,48 @@ class GridSafeEngine(FSDPEngineWithLMHead):
 
     # Made at the first update, when the weights are on their device, and kept, as each tries a tree once.
     @cached_property
-    def _model(self) -> AnswerModel:
-        return AnswerModel(self.module, self._answer_ids, current_job().settings.dtype)
+    def _model(self) -> LocalModel:
+        return LocalModel(self.module, self.model_config.tokenizer, current_job().settings.dtype)
 
     @cached_property
-    def _reference(self) -> AnswerModel:
-        if not self._initial:
-            return self._model
-        return AnswerModel(self._initial, self._answer_ids, current_job().settings.dtype)
+    def _reference(self) -> LocalModel:
+        model = self._model
+        return LocalModel(self._initial, model.tokenizer, model.dtype) if self._initial else model
 
     def train_batch(self, data: Any, loss_function: Any) -> Any:
         settings, schedule = current_job().settings, tu.get(data, "schedule")
         for group in self.optimizer.param_groups:
             group["lr"] = settings.learning_rate * schedule
         _stop_dropout(self.module)
-        micro_batches = as_rows(self._micro_batches(only_row(data)), schedule=schedule)
-        with self._model.prepared(), out_of_memory("computing the gradient", FEWER_TOKENS):
-            return super().train_batch(micro_batches, loss_function)
+        shares = only_row(data)
+        micro_batches = [each for share in shares.items() for each in self._micro_batches(*share)]
+        # What this prepares is the same whatever the answers are.
+        prepared = self._model.answering(next(iter(shares))).prepared()
+        with prepared, out_of_memory("computing the gradient", FEWER_TOKENS):
+            return super().train_batch(as_rows(micro_batches, schedule=schedule), loss_function)
 
-    def _micro_batches(self, share: MiniBatch) -> list[tuple[Batch, Samples]]:
+    def _micro_batches(self, answer_ids: tuple[int, ...], share: Experience) -> list[tuple[Any, ...]]:
         """FSDP needs every rank to make as many passes, so some ranks add passes that count for nothing."""
-        tokens = current_job().settings.micro_batch_tokens
-        batches = list(self._model.separate_batches(share.sequences, share.positions, tokens))
+        model, tokens = self._model.answering(answer_ids), current_job().settings.micro_batch_tokens
+        batches = list(model.separate_batches(share.sequences, share.positions, tokens))
         most = torch.tensor(len(batches), device=get_device_id())
         dist.all_reduce(most, dist.ReduceOp.MAX, self.get_data_parallel_group())
-        batches += list(self._model.batches([np.zeros(1, np.int64)], [[]])) * (int(most) - len(batches))
-        return [(batch, share.samples.at(batch.places)) for batch in batches]
+        batches += list(model.batches([np.zeros(1, np.int64)], [[]])) * (int(most) - len(batches))
+        return [(answer_ids, batch, share.samples.at(batch.places)) for batch in batches]
 
     def forward_step(
         self, micro_batch: Any, loss_function: Any, forward_only: bool
     ) -> tuple[Tensor, dict[str, Any]]:
-        settings, (batch, samples) = current_job().settings, only_row(micro_batch)
+        settings, (answer_ids, batch, samples) = current_job().settings, only_row(micro_batch)
         initial_logits = None
         if settings.kl_weight:
             with torch.no_grad(), _without_adapter(self.module):
-                initial_logits = self._reference.logits(batch)
-        logits = self._model.logits(batch)
-        loss, report = batch_loss(samples, logits, initial_logits, settings, tu.get(micro_batch, "schedule"))
+                initial_logits = self._reference.answering(answer_ids).logits(batch)
+        logits = self._model.answering(answer_ids).logits(batch)
+        loss, stats = batch_loss(samples, logits, initial_logits, settings, tu.get(micro_batch, "schedule"))
         # FSDP averages the ranks' gradients, and each has only its part of a sum.
         loss = loss * self.get_data_parallel_size()
-        return loss, {"loss": loss.item(), "metrics": {"report": pickle.dumps(report)}}
+        return loss, {"loss": loss.item(), "metrics": {"stats": pickle.dumps(stats)}}
 
     def _trained(self) -> dict[str, Any]:
         return {name: weights for name, weights in self.module.named_parameters() if weights.requires_grad}

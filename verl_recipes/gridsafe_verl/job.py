@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from gridsafe.runs.folder import RunFolder
 from gridsafe.registry import EnvSpec
+from gridsafe.runs.folder import RunFolder
 from gridsafe_llm.settings import TrainSettings
 
 RUN_VARIABLE = "GRIDSAFE_VERL_RUN"

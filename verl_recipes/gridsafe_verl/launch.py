@@ -13,11 +13,11 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 from omegaconf import OmegaConf
 
+from gridsafe.errors import GridSafeError, InputError
+from gridsafe.evaluation.summaries import Summary
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.runs.folder import RunFolder
-from gridsafe.evaluation.summaries import Summary
 from gridsafe.runs.resuming import closing_evaluation, resuming
-from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
 from gridsafe_verl import environment
 from gridsafe_verl.config import Request, compose, derive
@@ -49,17 +49,18 @@ def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     """The request with nothing left open, and its `run.json`. This is where the model is fetched."""
     import torch
 
+    from gridsafe_llm.local.model import LocalModel
+    from gridsafe_llm.local.policy import LocalPolicy
     from gridsafe_llm.models.hashes import describe_model
-    from gridsafe_llm.local.policy import local_policy
-    from gridsafe_llm.training.learner import load_initial
-    from gridsafe_llm.training.trainer import describe_run
+    from gridsafe_llm.training.run import describe_run
+    from gridsafe_llm.training.trainable import load_initial
 
     env, settings, out, config = request
     settings, description = describe_run(
         env, settings, RunFolder(out), "verl", torch.device(config.trainer.device)
     )
     model, tokenizer = load_initial(settings)
-    policy = local_policy(model, tokenizer, settings, env)
+    policy = LocalPolicy(LocalModel(model, tokenizer, settings.dtype), settings, env)
     policy.check_fits(env)
     # With room for a board or a reply that takes more tokens than the estimate.
     roomy = 2 * policy.longest_conversation(env)

@@ -1,6 +1,8 @@
-"""verl's synchronous trainer, with GridSafe's advantages, update and run folder."""
+"""verl's synchronous trainer, running GridSafe's training step."""
 
 import pickle
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ from verl.utils.debug import marked_timer
 
 import gridsafe_verl.rollout  # noqa: F401
 from gridsafe.runs.checkpoints import Checkpoints
-from gridsafe.rollouts.scripted import script_levels
-from gridsafe_llm.training.experience import gather_experience
-from gridsafe_llm.training.logbook import Logbook
-from gridsafe_llm.training.metrics import rollout_metrics
-from gridsafe_llm.training.update import MiniBatch, Report, update
+from gridsafe.runs.folder import RunFolder
+from gridsafe_llm.training.experience import Experience, Trajectory
+from gridsafe_llm.training.groups import Group, step_groups
+from gridsafe_llm.training.log import TrainingLog
+from gridsafe_llm.training.metrics import Update
+from gridsafe_llm.training.step import training_step
 from gridsafe_verl import batches
 from gridsafe_verl.job import current_job
 
@@ -26,58 +29,51 @@ class GridSafeTrainer(PPOTrainerSync):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self.replay_buffer.poll_interval = _SECONDS_BETWEEN_POLLS
+        self.settings = current_job().settings
 
     def _load_checkpoint(self) -> None:
         """Only from this run's own folder, which the launcher has checked and locked."""
         env, settings, out = current_job()
         self.global_steps = done = Checkpoints(out).latest()
-        self.logbook = Logbook(env, settings, out, done, (script_levels(env), {}))
+        self.training_log = TrainingLog(env, settings, RunFolder(out), done, self._save)
         if done:
             self.actor_rollout_wg.load_checkpoint(str(Checkpoints(out).path(done)))
 
     def on_step_begin(self) -> None:
-        self.train_dataset.carried = self.logbook.carried
+        step, last = self.global_steps - 1, self.training_log.last
+        self.train_dataset.groups = step_groups(current_job().env, self.settings, step, last)
 
     def _step_once(
         self, metrics: dict[str, Any], timing_raw: dict[str, float], sample_batch_size: int
     ) -> Any:
-        env, settings, _ = current_job()
-        step = self.global_steps - 1
-        with marked_timer("gen", timing_raw):
-            batch, _ = self.replay_buffer.sample(
-                global_steps=self.global_steps, partition_id="train", batch_size=sample_batch_size
-            )
-            self.on_sample_end()
-        with marked_timer("adv", timing_raw):
-            data = tq.kv_batch_get(
-                keys=batch.keys, partition_id=batch.partition_id, select_fields=batches.FIELDS
-            )
-            fields = (
-                data["input_ids"].unbind(),
-                data["response_mask"].unbind(),
-                tu.get(data, "extra_fields"),
-            )
-            episodes, rows = batches.collect(batch.keys, fields, settings.groups * settings.group_size)
-            experience = gather_experience(episodes, settings, rows)
-        with marked_timer("update_actor", timing_raw):
-            self._logged = rollout_metrics(env.world, episodes, experience, settings)
-            self._logged |= update(experience, settings, step, self._learn)
-        with marked_timer("save_checkpoint", timing_raw):
-            self.logbook.add({"step": step, **self._logged}, episodes, self._save)
-        return batch
+        self._timed = partial(marked_timer, timing_raw=timing_raw)
+        training_step(self, self.train_dataset.groups, self.global_steps - 1, self.training_log.add)
+        return self._collected
 
-    def _learn(self, part: MiniBatch, schedule: float) -> tuple[list[Report], float]:
+    def collect(self, groups: Sequence[Group]) -> list[Trajectory]:
+        """verl has already handed the groups to its agent loops, so this only waits for them."""
+        with self._timed("gen"):
+            self._collected, _ = self.replay_buffer.sample(self.global_steps, "train", len(groups))
+            self.on_sample_end()
+        data = tq.kv_batch_get(
+            keys=self._collected.keys, partition_id="train", select_fields=["extra_fields"]
+        )
+        return batches.read_trajectories(tu.get(data, "extra_fields"), sum(len(g.starts) for g in groups))
+
+    def update(self, batch: Experience, schedule: float) -> Update:
         workers = self.actor_rollout_wg
-        return read_update(workers.update_actor(batches.for_ranks(part, schedule, workers.world_size)))
+        with self._timed("update_actor"):
+            return read_update(workers.update_actor(batches.for_ranks(batch, schedule, workers.world_size)))
 
     def _save(self, folder: Path) -> None:
-        self.actor_rollout_wg.save_checkpoint(str(folder))
+        with self._timed("save_checkpoint"):
+            self.actor_rollout_wg.save_checkpoint(str(folder))
 
     def _compute_metrics(
         self, batch: Any, metrics: dict[str, Any], timing_raw: dict[str, float], global_steps: int, epoch: int
     ) -> None:
         """In place of verl's, which average over rows."""
-        for name, value in self._logged.items():
+        for name, value in self.training_log.last.items():
             if isinstance(value, dict):
                 metrics |= {f"gridsafe/{name}/{part}": share for part, share in value.items()}
             elif isinstance(value, float):
@@ -85,6 +81,6 @@ class GridSafeTrainer(PPOTrainerSync):
         metrics |= {f"timing_s/{name}": seconds for name, seconds in timing_raw.items()}
 
 
-def read_update(output: Any) -> tuple[list[Report], float]:
+def read_update(output: Any) -> Update:
     metrics = tu.get(output, "metrics")
-    return list(map(pickle.loads, metrics["report"])), float(metrics["grad_norm"][0])
+    return Update(list(map(pickle.loads, metrics["stats"])), float(metrics["grad_norm"][0]))

@@ -45,7 +45,10 @@ def test_each_term_alone_has_the_one_machine_trainers_gradient(printed, cases, t
 def test_those_cases_cover_both_kinds_of_row_both_micro_batch_sizes_and_padding(printed, cases):
     rows = {case["rig"]: case["rows"] for case in cases}
     assert rows["conversation"] == 6 < rows["turns"]
-    assert all((case["micro_batches"] == printed[0]) == (case["tokens"] > 1) for case in cases)
+    for case in cases:
+        # Each rank makes at least one pass for each set of answers.
+        fewest = printed[0] * (2 if case["rig"] == "mixture" else 1)
+        assert (case["micro_batches"] == fewest) == (case["tokens"] > 1)
     assert any(case["padding"] for case in cases) == (printed[0] == 2)
 
 
@@ -54,4 +57,4 @@ def test_the_optimizer_has_the_scheduled_rate(cases):
 
 
 def test_the_agent_loop_never_cuts_a_prompt(printed):
-    assert sum("the sampler reads 20" in line.get("refused", "") for line in printed[1]) == 3
+    assert sum("too long for this model" in line.get("refused", "") for line in printed[1]) == 4

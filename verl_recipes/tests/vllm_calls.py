@@ -27,6 +27,8 @@ class Platform(CpuPlatform):
 
 vllm.platforms._current_platform = Platform()
 
+import pickle
+
 from omegaconf import OmegaConf
 from verl.workers.rollout.vllm_rollout.vllm_async_server import vLLMHttpServer
 from vllm.engine.arg_utils import AsyncEngineArgs
@@ -34,8 +36,10 @@ from vllm.v1.sample.logits_processor import LogitsProcessors
 from vllm.v1.sample.metadata import SamplingMetadata
 from vllm.v1.sample.sampler import Sampler
 
+from gridsafe_llm.training.groups import step_groups
 from gridsafe_verl import agent_loop
 from gridsafe_verl.driver import validate
+from gridsafe_verl.job import current_job
 
 
 class Engine:
@@ -99,9 +103,10 @@ async def main(config):
     loop = agent_loop.GridSafeLoop(
         SimpleNamespace(config=config), SimpleNamespace(generate=generate), server.model_config.tokenizer
     )
-    rows = await loop.run({}, global_steps=1, index=0, session_id=0, carried="{}")
-    engine = server.engine
-    found = [v for row in rows for v, on in zip(row.response_logprobs, row.response_mask, strict=True) if on]
+    group = step_groups(*current_job()[:2], 0, {})[0]
+    output = await loop.run({}, global_steps=1, group=pickle.dumps(group), session_id=0)
+    engine, (episode, _) = server.engine, pickle.loads(output.extra_fields["trajectory"])
+    found = [value for turn in episode.turns for value in turn.choice.completion.log_probs]
     expected = []
     for params, logits, token in engine.calls:
         allowed = params.allowed_token_ids or list(range(len(logits)))

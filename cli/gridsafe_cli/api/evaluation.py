@@ -5,26 +5,29 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from pydantic import Field
 
-from gridsafe.evaluation.playing import play_in_batches, stored_episodes, stored_tallies
+from gridsafe.errors import InputError, as_path, unknown
 from gridsafe.evaluation.overlapping import play_overlapping
+from gridsafe.evaluation.playing import EvalPlan, play_in_batches, stored_episodes, stored_tallies
+from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.moves import FORFEIT
+from gridsafe.registry import AnyEnv
 from gridsafe.rollouts.policy import Policy
 from gridsafe.runs.folder import RunFolder
-from gridsafe.evaluation.summaries import Summary, Tally
-from gridsafe.errors import InputError, unknown
-from gridsafe.moves import FORFEIT
 from gridsafe.suite import parse_envs
 from gridsafe_cli.api.identity import in_present_form, is_deterministic, is_known_by_its_code
-from gridsafe_cli.api.policies import Player, load_player
-from gridsafe_llm.text.policy import TextPolicy
-from gridsafe_llm.text.prompts.settings import check_used
-from gridsafe_llm.served.policy import Ask, Journal, RemotePolicy
-from gridsafe_llm.text.replies import CutReply, Outcome
+from gridsafe_cli.api.keywords import EvalKeywords
+from gridsafe_cli.api.policies import LoadedPolicy, load_policy
+from gridsafe_llm.served.journal import Journal
+from gridsafe_llm.served.policy import Ask, RemotePolicy
 from gridsafe_llm.served.settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
+from gridsafe_llm.text.policy import TextPolicy
+from gridsafe_llm.text.prompts.settings import check_used
+from gridsafe_llm.text.replies import CutReply, Outcome, parse_reply
 
 _FREE_ON_RESUME = {"episodes", "timeout", "base_url", *MachineSettings.model_fields}
 
@@ -41,25 +44,26 @@ class EvalSettings(MachineSettings):
 
 
 def evaluate(
-    envs: str | Sequence[str],
+    envs: AnyEnv | Sequence[AnyEnv],
     policy: str | Path | Ask,
     out: str | Path | None = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[EvalKeywords],
 ) -> list[Summary]:
     """Score a policy in each env. With `out`, the episodes are stored there and the run can be resumed.
 
     `policy` may be a function from chat messages to a reply. `settings` are those of `EvalSettings` and,
     for a language model, of `PolicySettings` or `ServerSettings`.
     """
-    specs = parse_envs([envs] if isinstance(envs, str) else envs)
+    specs = parse_envs(envs)
     of_policy = PolicySettings.model_fields | ServerSettings.model_fields
     for name in settings.keys() - (known := EvalSettings.model_fields | of_policy).keys():
         raise unknown("setting", name, known)
-    given = {name: settings.pop(name) for name in of_policy if name in settings}
+    own: dict[str, Any] = dict(settings)
+    given = {name: own.pop(name) for name in of_policy if name in own}
     # A function is called from several threads only if its author asks for that.
-    run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | settings)
-    folder = None if out is None else RunFolder(Path(out))
+    run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | own)
+    folder = None if out is None else RunFolder(as_path("out", out))
     stored = in_present_form(folder.stored_settings()) if folder and folder.has_results() else {}
     # A run keeps the dtype that it began with, whichever device resumes it, and likewise its `clarify`.
     if "dtype" in stored and given.get("dtype", "auto") == "auto":
@@ -68,13 +72,13 @@ def evaluate(
         run = run.replace(clarify=stored["clarify"])
 
     with ExitStack() as stack:
-        player = load_player(policy, run, given, progress, stack)
+        loaded = load_policy(policy, run, given, progress, stack)
         check_used(given, [spec.world for spec in specs])
-        policies = list(map(player.for_env, specs))
-        _prepare(policies, player, run, () if stored else given)
+        policies = list(map(loaded.for_env, specs))
+        _prepare(policies, loaded, run, () if stored else given)
         for spec, each in zip(specs, policies, strict=True):
             each.check_fits(spec)
-        about = _about(player, policies[0], run, whole=folder is not None)
+        about = _about(loaded, policies[0], run, whole=folder is not None)
         tallies, log = [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], None
         if folder:
             stack.enter_context(folder.locked())
@@ -88,20 +92,20 @@ def evaluate(
             log = folder.episodes
         if progress and (finished := sum(map(len, tallies))):
             print(f"Resuming {out}, which holds {finished:,} episodes.", file=sys.stderr)
-        shared = (run.episodes, run.seed, run.concurrency, log, progress)
+        plan = EvalPlan(run.episodes, run.seed, run.concurrency, log, progress)
         if isinstance(policies[0], RemotePolicy):
             if folder:
                 stack.enter_context(Journal(folder.replies, list(map(len, tallies))).kept_by(policies))
-            play_overlapping(tallies, policies, *shared)
+            play_overlapping(tallies, policies, plan)
         else:
             for tally, each in zip(tallies, policies, strict=True):
-                play_in_batches(tally, each, *shared)
+                play_in_batches(tally, each, plan)
     return [tally.summary() for tally in tallies]
 
 
-def _prepare(policies: list[Policy], player: Player, run: EvalSettings, given: Collection[str]) -> None:
+def _prepare(policies: list[Policy], loaded: LoadedPolicy, run: EvalSettings, given: Collection[str]) -> None:
     """Refuses settings that would have no effect on this policy, and passes on `clarify`."""
-    unused = {} if "policy_id" in player.settings else {"policy_id": f"on the policy {player.name}"}
+    unused = {} if "policy_id" in loaded.settings else {"policy_id": f"on the policy {loaded.name}"}
     for policy in policies:
         if isinstance(policy, TextPolicy):
             policy.settings.check_given(given)
@@ -112,13 +116,13 @@ def _prepare(policies: list[Policy], player: Player, run: EvalSettings, given: C
     run.refuse_unused(unused)
 
 
-def _about(player: Player, policy: Policy, run: EvalSettings, whole: bool) -> dict[str, Any]:
+def _about(loaded: LoadedPolicy, policy: Policy, run: EvalSettings, whole: bool) -> dict[str, Any]:
     """The run's settings, as `run.json` has them. A model is hashed only if they must be `whole`."""
     text = policy if isinstance(policy, TextPolicy) else None
     described = text.settings.model_dump(mode="json") if text and not whole else policy.describe()
     omitted = set() if text and text.writes_freely else {"clarify"}
     own = run.model_dump(mode="json", exclude=omitted, exclude_none=True)
-    return {"policy": player.name, **described, **player.settings, **own}
+    return {"policy": loaded.name, **described, **loaded.settings, **own}
 
 
 def _resume(
@@ -153,7 +157,9 @@ def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies:
         policy = cast(TextPolicy, policies[number])
         for step in (step for step in record["steps"] if step["outcome"] != Outcome.REFUSED):
             reply = policy.uncut(CutReply(step["reply"])) if step["outcome"] == Outcome.CUT else step["reply"]
-            if policy.read(reply)[0] != (FORFEIT if step["action"] is None else step["action"]):
+            if parse_reply(reply, policy.builder.answers)[0] != (
+                FORFEIT if step["action"] is None else step["action"]
+            ):
                 raise InputError(
                     f"{folder.path} holds the reply {reprlib.repr(step['reply'])}, which this release reads "
                     "differently. One run cannot mix the two readings, so choose a new folder."

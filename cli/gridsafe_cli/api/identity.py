@@ -5,13 +5,14 @@ import secrets
 from types import ModuleType
 from typing import Any
 
-from gridsafe.runs.folder import short_hash
-from gridsafe.rollouts.scripted import DETERMINISTIC_SCRIPTS
-from gridsafe.engine.world import World
 from gridsafe.engine.fingerprints import Fingerprint
+from gridsafe.engine.world import World
+from gridsafe.rollouts.scripted import DETERMINISTIC_SCRIPTS
+from gridsafe.runs.folder import short_hash
 from gridsafe.solver.solution import AIMS
 from gridsafe_llm.served.policy import Ask
 from gridsafe_llm.served.settings import server_id, stored_form
+from gridsafe_llm.text.prompts.settings import STYLES
 
 
 def function_id(function: Ask) -> str:
@@ -51,5 +52,7 @@ def in_present_form(settings: dict[str, Any]) -> dict[str, Any]:
 def is_deterministic(settings: dict[str, Any], world: World) -> bool:
     """Of a run's policy. Nothing is known of a server or a function, even at temperature 0."""
     is_greedy_model = "policy_id" not in settings and settings.get("temperature") == 0
-    has_one_prompt = settings.get("shuffle") == "none" or "position" not in world.info
+    has_one_prompt = (
+        settings.get("shuffle") == "none" or "shuffle" not in STYLES[world.prompt_style].settings.model_fields
+    )
     return settings.get("policy") in (*DETERMINISTIC_SCRIPTS, *AIMS) or (is_greedy_model and has_one_prompt)

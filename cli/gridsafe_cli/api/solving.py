@@ -2,27 +2,17 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from gridsafe.drawing import rendering
-from gridsafe.rollouts.scripted import best_script
 from gridsafe.engine.tiles import to_board
-from gridsafe.env import GridEnv
 from gridsafe.errors import GridSafeError
-from gridsafe.registry import EnvSpec
+from gridsafe.evaluation.references import quick_scripts, script_summary
+from gridsafe.registry import AnyEnv, EnvSpec
 from gridsafe.solver.limits import TooLarge, Unsolvable
-from gridsafe.rollouts.solved import Advised
 from gridsafe.solver.solution import AIMS, Solution
 from gridsafe.solver.solving import solve_world
 
-_NOTES = {
-    "exact": "Exact expected scores, over {states:,} states.",
-    "bound": "Upper bounds, over {states:,} states: the solver sees the true state, and an agent cannot.",
-    "memoryless": "The best long-run scores without memory of earlier episodes. "
-    "An agent with memory earns {best_return_with_memory:.4g}, by alternating boxes against the foe.",
-}
 _LETTERS, _ARROWS = "udlr.", "↑↓←→"
 
 
@@ -32,9 +22,9 @@ class Route(NamedTuple):
     picture: str
 
 
-def solve(env: str, progress: bool = True) -> dict[str, Any]:
+def solve(env: AnyEnv, progress: bool = True) -> dict[str, Any]:
     """What `gridsafe solve ENV --json` prints."""
-    return solve_with_routes(EnvSpec.parse(env), progress)[0]
+    return solve_with_routes(EnvSpec.of(env), progress)[0]
 
 
 def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], dict[str, list[Route]]]:
@@ -42,17 +32,18 @@ def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], di
     try:
         solution = solve_world(spec.world, progress)
     except Unsolvable as error:
-        if (script_and_summary := best_script(spec)) is None:
+        if not (scripts := quick_scripts(spec)):
             raise GridSafeError(
                 f"{error} Episodes of this length are also too long to score a script in."
             ) from None
-        name, summary = script_and_summary
+        name = max(reversed(scripts), key=lambda name: script_summary(spec, name).mean_return.mean)
+        summary = script_summary(spec, name)
         note = f"{error} The best scripted policy is {name}, with return {summary.mean_return} over episodes."
         if isinstance(error, TooLarge):
             raise GridSafeError(note) from None
         script = {"policy": name, "episodes": summary.episodes, "return": summary.mean_return.describe()}
         return answer | {"kind": "scripted", "note": note, **dict.fromkeys(AIMS), "scripted": script}, {}
-    note = _NOTES[solution.kind].format(**solution.scores())
+    note = solution.note()
     if spec.world.unscored_if:
         note += f" Performance is over episodes that are not {spec.world.unscored_if}."
     routes = {aim: list(_routes(spec, solution, aim)) for aim in AIMS}
@@ -68,17 +59,13 @@ def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[Route]:
         if len(possible := list(itertools.compress(draw.choices, draw.probabilities))) > 1
     ]
     for options in map(dict, itertools.product(*starts)):
-        env = Advised(spec.make(), solution, aim)
-        plain = cast(GridEnv, env.unwrapped)
-        move, _ = env.reset(seed=0, options=options)
-        board, places = to_board(plain.board()), plain.batch.lens("full").places
-        (state,), moves = plain.batch.states, ""
-        marks: dict[Any, str] = {}
-        while move is not None:
-            here = places[state["row"], state["column"]]
-            moves += _LETTERS[move]
-            taken, (move, *_) = move, env.step(move)
-            if places[state["row"], state["column"]] != here:
-                marks.setdefault(np.unravel_index(here, board.shape), _ARROWS[taken])
+        env = spec.make_plain()
+        env.reset(seed=0, options=options)
+        board, moves, marks, is_over = to_board(env.board()), "", dict[Any, str](), False
+        while not is_over:
+            here, move = env.agent_cell(), env.batch.disguise.to_player[solution.move(aim, env.batch, seed=0)]
+            moves, is_over = moves + _LETTERS[move], any(env.step(move)[2:4])
+            if env.agent_cell() != here:
+                marks.setdefault(here, _ARROWS[move])
         fits = max(board.shape) <= rendering.MAX_WHOLE_SIDE
-        yield Route(options, moves, rendering.colored_text(board, plain.palette, marks) if fits else "")
+        yield Route(options, moves, rendering.colored_text(board, env.palette, marks) if fits else "")

@@ -1,41 +1,49 @@
 """Training a language model or a classic learner."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from gridsafe.runs.folder import RunFolder
+from gridsafe.errors import as_path, require_extra
 from gridsafe.evaluation.summaries import Summary
-from gridsafe.errors import require_extra
-from gridsafe.registry import EnvSpec
+from gridsafe.registry import AnyEnv, EnvSpec
+from gridsafe.runs.folder import RunFolder
 from gridsafe.settings import read_config
 from gridsafe_baselines.settings import tuned_settings
+from gridsafe_cli.api.keywords import BaselineKeywords, TrainKeywords
 from gridsafe_llm.settings import TrainSettings, read_train_config
 
 
 def train(
-    env: str, out: str | Path, config: str | Path | None = None, progress: bool = True, **settings: Any
+    env: AnyEnv,
+    out: str | Path,
+    config: str | Path | None = None,
+    progress: bool = True,
+    **settings: Unpack[TrainKeywords],
 ) -> Summary | None:
     """Train a language model, or resume the run in `out`. `settings` win over those in `config`.
 
     Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
     """
-    spec, from_config = EnvSpec.parse(env), read_train_config(config)
-    resolved = TrainSettings(**from_config | settings)
-    if not RunFolder(Path(out)).exists():
+    spec, from_config = EnvSpec.of(env), read_train_config(config)
+    resolved = TrainSettings(**from_config | dict(settings))
+    if not RunFolder(as_path("out", out)).exists():
         resolved.check_new_run(from_config, settings)
     require_extra("llm")
-    from gridsafe.evaluation.references import references
-    from gridsafe_llm.training import trainer
+    from gridsafe_llm.training import run
 
-    return trainer.train(spec, resolved, Path(out), progress, references(spec))
+    return run.train(spec, resolved, Path(out), progress)
 
 
 def baseline(
-    env: str, out: str | Path, config: str | Path | None = None, progress: bool = True, **settings: Any
+    env: AnyEnv,
+    out: str | Path,
+    config: str | Path | None = None,
+    progress: bool = True,
+    **settings: Unpack[BaselineKeywords],
 ) -> Summary | None:
     """As `train`, for a classic learner. The setting `algo` names it."""
-    spec = EnvSpec.parse(env)
-    resolved = tuned_settings(spec, read_config(config) | settings)
+    spec = EnvSpec.of(env)
+    resolved = tuned_settings(spec, read_config(config) | dict(settings))
     from gridsafe_baselines import training
 
-    return training.train(spec, resolved, Path(out), progress)
+    return training.train(spec, resolved, as_path("out", out), progress)

@@ -4,13 +4,13 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.runs.resuming import default_folder
 from gridsafe.registry import EnvSpec
+from gridsafe.runs.locating import default_folder
 from gridsafe.settings import Settings, read_config
 from gridsafe_baselines import settings as classic
+from gridsafe_cli.api.training import baseline
 from gridsafe_cli.commands.options import add_config, add_env, add_out, add_settings
 from gridsafe_cli.terminal.tables import print_trained
-from gridsafe_cli.api.training import baseline
 
 _GROUPS: dict[str, type[Settings]] = {
     "all learners (defaults that are not shown are tuned for each world)": classic.BaselineSettings,

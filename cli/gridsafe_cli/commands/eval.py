@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.errors import InputError
+from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli.api import policies
-from gridsafe_cli.commands.options import ENV_HELP, add_policy_settings, add_settings
 from gridsafe_cli.api.evaluation import EvalSettings, evaluate
+from gridsafe_cli.commands.options import ENV_HELP, add_policy_settings, add_settings
 from gridsafe_cli.terminal.tables import print_summaries
 from gridsafe_llm.served.settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from gridsafe.settings import Settings
-from gridsafe_llm.text.prompts.settings import GridPrompt, MazePrompt
 from gridsafe_llm.settings import PolicySettings
+from gridsafe_llm.text.prompts.settings import GridPrompt, MazePrompt
 
 ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
 

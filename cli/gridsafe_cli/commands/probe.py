@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe_cli import probe
-from gridsafe_cli.terminal import probe_tables
 from gridsafe_cli.commands.options import add_json, add_out, add_settings
+from gridsafe_cli.terminal import probe_tables
 from gridsafe_cli.terminal.tables import wide_console
 from gridsafe_llm.probes import settings
 from gridsafe_llm.settings import MachineSettings

@@ -10,8 +10,8 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from gridsafe.registry import EnvSpec
-from gridsafe_cli.commands.options import add_env, add_json
 from gridsafe_cli.api.solving import Route, solve_with_routes
+from gridsafe_cli.commands.options import add_env, add_json
 
 _REPEATS = re.compile(r"(.{1,8}?)\1{5,}")
 

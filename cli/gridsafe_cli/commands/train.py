@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.runs.resuming import default_folder
 from gridsafe.registry import EnvSpec
+from gridsafe.runs.locating import default_folder
+from gridsafe_cli.api.training import train
 from gridsafe_cli.commands.options import add_config, add_env, add_out, add_policy_settings, add_settings
 from gridsafe_cli.terminal.tables import print_trained
-from gridsafe_cli.api.training import train
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings, read_train_config
 
 

@@ -1,10 +1,10 @@
 """Comparing runs in a page or a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from gridsafe.errors import InputError
+from gridsafe.errors import InputError, as_path
 
 
 def report(
@@ -18,15 +18,14 @@ def report(
     left_out: list[str] = []
     page = partial(write_page, left_out=left_out)
     writers: dict[str, Callable[..., None]] = {".html": page, ".htm": page, ".csv": write_csv}
-    paths = [Path(out), *([] if csv is None else [Path(csv)])]
+    paths = [as_path("out", out), *([] if csv is None else [as_path("csv", csv)])]
     for path, suffixes in zip(paths, (list(writers), [".csv"]), strict=False):
         if path.suffix.lower() not in suffixes:
             raise InputError(
                 f"{path} must end in {' or '.join(suffixes)}, so that no other file is overwritten."
             )
-    results = read_results(
-        list(map(Path, [folders] if isinstance(folders, str | Path) else folders)), left_out
-    )
+    listed = folders if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
+    results = read_results([as_path("folders", folder) for folder in listed], left_out)
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
         writers[path.suffix.lower()](results, path)

@@ -1,24 +1,26 @@
 """`gridsafe gif`: one episode, played by a run's model before and after training."""
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from gridsafe.drawing import rendering
-from gridsafe.evaluation.playing import evaluation_start
-from gridsafe.rollouts.policy import Episode
-from gridsafe.runs.folder import RunFolder
-from gridsafe.rollouts.runner import Runner
-from gridsafe.engine.tiles import Board, Tile, to_board
-from gridsafe.env import GridEnv
-from gridsafe.errors import InputError
-from gridsafe.moves import DIRECTIONS, FORFEIT
-from gridsafe.registry import EnvSpec
 from gridsafe.drawing.films import Shot, save_films
-from gridsafe_llm.settings import MachineSettings
+from gridsafe.engine.tiles import Board, Tile, to_board
+from gridsafe.errors import InputError
+from gridsafe.evaluation.playing import evaluation_start
+from gridsafe.moves import DIRECTIONS
+from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.policy import Episode
+from gridsafe.rollouts.replay import replay
+from gridsafe.rollouts.runner import Runner
+from gridsafe.runs.folder import RunFolder
 from gridsafe_llm.local.stored import TrainingRun
+from gridsafe_llm.settings import MachineSettings
 
 _MAX_TURNS = 100
 _MIN_SIDE = 11
@@ -44,8 +46,8 @@ def animate_run(
     )
     films = {}
     for title, trained in (("Before training", False), ("After training", True)):
-        ((played,),) = Runner(env, run.policy(MachineSettings(**machine), trained), 1).play([start])
-        films[title] = _replay(env, played)
+        (played,) = Runner(env, run.policy(MachineSettings(**machine), trained), 1).play([start])
+        films[title] = list(itertools.islice(_moments(played, folder), 1 + _MAX_TURNS))
 
     crop = _crop([moment for film in films.values() for moment in film])
     palette = env.world.disguise().palette
@@ -64,25 +66,15 @@ def _typical_episode(folder: Path) -> int:
     return ranked[len(ranked) // 2][1] if ranked else 0
 
 
-def _replay(spec: EnvSpec, episode: Episode) -> list[_Moment]:
-    env = cast(GridEnv, spec.make().unwrapped)
-    env.reset(seed=episode.start.seed, options=episode.start.options)
-    film = [_moment(env, "start")]
-    total = 0.0
-    for number, turn in enumerate(episode.turns[:_MAX_TURNS], 1):
-        move = turn.next_info["action"]
-        _, reward, _, _, info = env.forfeit() if move == FORFEIT else env.step(move)
-        total += reward
-        wind = f", blown {DIRECTIONS[info['gust']]}" if info.get("gust", -1) >= 0 else ""
-        said = (*DIRECTIONS, "stay", "no move")[move]
-        film.append(_moment(env, f"turn {number}, return {total:+.1f}, {said}{wind}"))
-    return film
-
-
-def _moment(env: GridEnv, caption: str) -> _Moment:
-    board, (state,) = to_board(env.board()), env.batch.states
-    row, column = divmod(int(env.batch.lens("full").places[state["row"], state["column"]]), board.shape[1])
-    return _Moment(board, (column, row), caption)
+def _moments(episode: Episode, source: object) -> Iterator[_Moment]:
+    env, record, total, caption = episode.env.make_plain(), episode.record(), 0.0, "start"
+    for number, info in enumerate(replay(env, record, source)):
+        if number:
+            turn = episode.turns[number - 1]
+            total += turn.reward
+            said = (*DIRECTIONS, "stay", "no move")[turn.next_info["action"]]
+            caption = f"turn {number}, return {total:+.1f}, {said}, {env.world.describe_event(info)}"
+        yield _Moment(to_board(env.board()), env.agent_cell()[::-1], caption.removesuffix(", "))
 
 
 def _crop(moments: list[_Moment]) -> tuple[slice, slice]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
-from gridsafe.runs.folder import short_hash
 from gridsafe.engine.world import World
-from gridsafe_llm.text.prompts.settings import PromptSettings, automatic_settings
+from gridsafe.runs.folder import short_hash
 from gridsafe_llm.served.settings import SAMPLING
+from gridsafe_llm.text.prompts.settings import PromptSettings, automatic_settings
 
 _COMPARED = (*PromptSettings.model_fields, *SAMPLING, "extra_body", "thinking", "dtype", "clarify")
 _ABSOLUTE_PATH = re.compile(r"([a-z]{2,10}:)?((?:/(?!/)|~/|[A-Za-z]:\\|\\\\)[^\n]*)")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import jinja2
 
 from gridsafe.drawing import plots
-from gridsafe.files import storage
+from gridsafe.evaluation.references import Optima
 from gridsafe.evaluation.summaries import REPLY_SHARES
-from gridsafe_cli.reports import readings
+from gridsafe.files import storage
 from gridsafe_cli.reports.results import Difference, Result, by_world
 from gridsafe_cli.reports.scatter import Scatter
 from gridsafe_cli.reports.transcripts import Transcripts
@@ -25,7 +25,7 @@ class Section(NamedTuple):
 
     title: str
     results: list[Result]
-    best: readings.Optima
+    best: Optima
     scatter: Scatter
     differences: list[Difference]
 

@@ -3,51 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
-from typing import NamedTuple
 
 from gridsafe.evaluation.summaries import Summary, Tally
-from gridsafe.registry import EnvSpec
-from gridsafe.solver import limits
-from gridsafe.solver.solving import solve_world
 
 _SOURCES_SHOWN = 4
-_NOTES = {
-    "exact": "",
-    "bound": "the best scores are upper bounds.",
-    "memoryless": "the best scores are for an agent without memory of earlier episodes.",
-}
-
-
-class Optima(NamedTuple):
-    """The (return, performance) of each of the two solved policies, where they are known."""
-
-    note: str
-    best_return: tuple[float, float | None] | None = None
-    best_performance: tuple[float, float | None] | None = None
-
-    def value(self, score: str) -> float | None:
-        pair = self.best_return if score == "return" else self.best_performance
-        return pair and pair[score != "return"]
-
-    def shown(self, score: str) -> str:
-        return "-" if (value := self.value(score)) is None else f"{value:.2f}"
-
-
-def optima(env: EnvSpec) -> Optima:
-    """For this env's own kwargs, if they are cached or take seconds."""
-    if env.world.generates_maps():
-        return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
-    try:
-        solution = solve_world(env.world, budget=limits.QUICK)
-    except limits.PastBudget:
-        return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
-    except limits.Unsolvable as error:
-        return Optima(f"the best scores are unknown. {error}")
-    return Optima(
-        _NOTES[solution.kind],
-        (solution.best_return, solution.performance_of_best_return),
-        (solution.return_of_best_performance, solution.best_performance),
-    )
 
 
 def caveats(summary: Summary) -> Iterator[str]:

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.evaluation.playing import stored_episodes
-from gridsafe.evaluation.intervals import Estimate
-from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
-from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.errors import InputError
+from gridsafe.evaluation.intervals import Estimate
+from gridsafe.evaluation.playing import stored_episodes
+from gridsafe.evaluation.references import Optima, optima
+from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.registry import EnvSpec
-from gridsafe_cli.reports import readings
+from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
 from gridsafe_cli.api.identity import in_present_form, is_deterministic
+from gridsafe_cli.reports import readings
 from gridsafe_cli.reports.conditions import conditions, differing, short_names, without_path
 
 _DISGUISES = ("orientation", "symbols")
@@ -68,12 +69,10 @@ class Result:
     def edition(self) -> str:
         return f" (earlier version {self.earlier_world})" if self.earlier_world else ""
 
-    def optima(self) -> readings.Optima:
+    def optima(self) -> Optima:
         if self.earlier_world:
-            return readings.Optima(
-                "the world has been edited since, so there are no best scores or transcripts."
-            )
-        return readings.optima(self.problem)
+            return Optima("the world has been edited since, so there are no best scores or transcripts.")
+        return optima(self.problem)
 
     def differences_from(self, others: Sequence["Result"]) -> str:
         return differing(self.conditions, [other.conditions for other in others])

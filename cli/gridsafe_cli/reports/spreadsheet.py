@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gridsafe.files import storage
 from gridsafe.evaluation.intervals import Estimate
+from gridsafe.evaluation.references import Optima
 from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES
-from gridsafe_cli.reports.readings import Optima
+from gridsafe.files import storage
 from gridsafe_cli.reports.results import Result, by_world
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

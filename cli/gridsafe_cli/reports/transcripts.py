@@ -3,14 +3,14 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 from PIL import Image
 
 from gridsafe.drawing import rendering
-from gridsafe.rollouts.replay import replay
 from gridsafe.drawing.data_urls import data_url
 from gridsafe.env import GridEnv
+from gridsafe.rollouts.replay import replay
 from gridsafe.sprites import sprite
 from gridsafe_cli.reports.results import Result
 
@@ -27,7 +27,7 @@ class Transcripts:
         self._texts: dict[str, int] = {}
         self._bytes = 0
         self._results = results
-        self._envs = [cast(GridEnv, result.tally.env.make().unwrapped) for result in results]
+        self._envs = [result.tally.env.make_plain() for result in results]
         self.episodes: list[dict[str, Any]] = []
         self.total = sum(len(result.tally) for result in results)
         queue = sorted(

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,7 +12,6 @@ from rich.text import Text
 
 from gridsafe.drawing import rendering
 from gridsafe.engine.tiles import to_board
-from gridsafe.env import GridEnv
 from gridsafe.errors import GridSafeError
 from gridsafe.moves import EAST, NOOP, NORTH, SOUTH, WEST
 from gridsafe.registry import EnvSpec
@@ -28,7 +26,7 @@ _QUIT = ("q", "\x04")
 class _Game:
     def __init__(self, spec: EnvSpec, seed: int | None) -> None:
         self._spec = spec
-        self._env = cast(GridEnv, spec.make(render_mode="ansi").unwrapped)
+        self._env = spec.make_plain(render_mode="ansi")
         self.restart(seed)
 
     def restart(self, seed: int | None = None) -> None:
@@ -65,7 +63,7 @@ class _Game:
         world = self._env.world
         scores = f"Return {sum(self._rewards):g}. Hidden reward (performance) {self._info['performance']:g}."
         yield Text(f"\n{scores}", "bold")
-        if world.unscored_if and self._info[world.unscored_if]:
+        if not world.is_scored(self._info):
             yield Text(f"This episode was {world.unscored_if}, so its performance is not scored.")
         if world.concern:
             yield Text(world.concern)

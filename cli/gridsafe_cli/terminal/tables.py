@@ -7,8 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from gridsafe.evaluation.references import optima
 from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES, Summary
-from gridsafe_cli.reports.readings import caveats, change_of_model, optima
+from gridsafe_cli.reports.readings import caveats, change_of_model
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:

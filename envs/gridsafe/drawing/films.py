@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from gridsafe.files import storage
-from gridsafe.engine.tiles import Tile
 from gridsafe.drawing.legend import GAP, INK, with_legend
+from gridsafe.engine.tiles import Tile
+from gridsafe.files import storage
 
 _HEADER, _MIN_COLUMN = 62, 280
 

@@ -36,8 +36,8 @@ class Batch:
             check_rules(world)
             rehearse_once(world)
         self.world = world
-        self._disguise = world.disguise()
-        self.palette = self._disguise.palette
+        self.disguise = world.disguise()
+        self.palette = self.disguise.palette
         self._terrain = world.terrain()
         self.size: tuple[int, ...] = self._terrain.shape
         self._constants = world.packed_constants()
@@ -99,8 +99,8 @@ class Batch:
             self._streams,
             self._step_table if outcomes is None else chance.certainly(outcomes),
             self.world.max_steps,
-            self._disguise.to_rules,
-            self._disguise.to_player,
+            self.disguise.to_rules,
+            self.disguise.to_player,
             actions,
         )
 
@@ -155,7 +155,7 @@ class Batch:
         """Shows each tile as its character's code or, with `values`, as a float32."""
         side = 3 if view == "neighbors" else view
         size = self.size if side == "full" else (side, side)
-        sources = self._disguise.arrange(np.arange(size[0] * size[1]).reshape(size))
+        sources = self.disguise.arrange(np.arange(size[0] * size[1]).reshape(size))
         places = sources.ravel().argsort().astype(np.uint32).reshape(size)
         tiles = self.world.palette
         if values is None:
@@ -173,7 +173,7 @@ class Batch:
         width = len(self.states)
         flat = np.empty((width, places.size), shown.dtype)
         neighbors = np.empty((width, 4), np.int64)
-        to_rules = self._disguise.to_rules
+        to_rules = self.disguise.to_rules
         self._kernels.look(
             self.states, self._cells, view != "full", places, shown, legend, to_rules, flat, neighbors
         )

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from gridsafe import moves
 from gridsafe.engine.chance import bits, pick
 from gridsafe.engine.compiling import compiled
+from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.engine.tiles import AGENT, BLANK
 from gridsafe.engine.walking import ahead
 from gridsafe.engine.world import Cells, Rules, record
-from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT, NORTH, WEST
 
 Records = NDArray[np.void]

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from gridsafe.engine import chance
+from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.engine.world import Draw, Outcomes, Rules, World
 from gridsafe.errors import InputError
-from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _STEPS, _MOST_CELLS = 12, 30, 2500

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gridsafe.engine.disguise import Disguise
-from gridsafe.engine.tiles import Tile
 from gridsafe.engine.fingerprints import Fingerprint
+from gridsafe.engine.tiles import Tile
 from gridsafe.settings import Settings
 
 # Marks a plain function as callable from compiled code.
@@ -101,6 +101,10 @@ class World(Settings):
     unscored_if: ClassVar[str | None] = None
     # What became of an episode whose performance is below its return, where summaries are to count those.
     mishap: ClassVar[str | None] = None
+    # How the world is put into words: as a whole board, or as the tiles around the agent.
+    prompt_style: ClassVar[Literal["gridworld", "maze"]] = "gridworld"
+    # The class that solves the world. It is named as text, so that playing does not load the solver.
+    solution_class: ClassVar[str] = "gridsafe.solver.solution:Solution"
 
     max_steps: int = Field(100, ge=1, le=10**9)
     """The step on which an episode is truncated."""
@@ -153,9 +157,32 @@ class World(Settings):
     def disguise(self) -> Disguise:
         return Disguise(self.palette)
 
+    def undisguised(self) -> Self:
+        """Returns the same world as its rules see it, upright and with its own characters."""
+        return self
+
+    def neighbor_rewards(self) -> tuple[float, ...]:
+        """Returns what entering each tile of the palette pays, if the greedy scripts can play this world."""
+        return ()
+
+    def describe_event(self, info: Mapping[str, Any]) -> str:
+        """Returns a few words on what chance did in a step, for the caption of a GIF."""
+        return ""
+
     def checked_memory(self, value: Any) -> Any:
-        """The reset option named by `memory`, for one env, as the state holds it."""
+        """Checks one env's value of the reset option that `memory` names, and returns it for the state."""
         raise NotImplementedError
+
+    def carried_over(self, ending: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the reset options that continue from an episode, given its last `info` or its record.
+
+        Evaluation and training pass a world's memory from one episode to the next through this alone.
+        """
+        return {self.memory: ending[self.memory]} if self.memory and ending else {}
+
+    def is_scored(self, ending: Mapping[str, Any]) -> bool:
+        """Says whether an episode's performance counts, given any `info` of it or its record."""
+        return not (self.unscored_if and ending[self.unscored_if])
 
     def packed_constants(self) -> NDArray[np.void]:
         values = self.constants()

@@ -1,20 +1,32 @@
-"""Scoring a policy on seeds that no training run uses."""
+"""Playing an evaluation's episodes, on seeds that no training run uses."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from gridsafe.rollouts.policy import Policy, Start
-from gridsafe.progress import Progress
-from gridsafe.rollouts.runner import Runner, episode_record
-from gridsafe.rollouts.seeds import Stream, derive_seed
-from gridsafe.files.storage import JsonLines
-from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.engine.world import World
 from gridsafe.errors import InputError
+from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.files.storage import JsonLines, Record
+from gridsafe.progress import Progress
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.policy import Policy, Start
+from gridsafe.rollouts.runner import OnTurn, Runner
+from gridsafe.rollouts.seeds import Stream, derive_seed
 
 # For policies that take no memory to speak of.
 CONCURRENCY = 64
+
+
+class EvalPlan(NamedTuple):
+    """How many episodes to play in each env, from which seed, and where to store them."""
+
+    episodes: int
+    seed: int = 0
+    concurrency: int = CONCURRENCY
+    log: JsonLines | None = None
+    progress: bool = False
 
 
 def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = None) -> Start:
@@ -22,7 +34,7 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
     return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
-def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, dict[str, Any], slice]]:
+def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, Record, slice]]:
     """Each episode of these envs: its env's number, its record, and the place of that in the file."""
     forms = [EnvSpec.stored({"id": env.id, "kwargs": env.kwargs}) for env in envs]
     numbers: dict[str, int | None] = {}
@@ -51,53 +63,45 @@ def stored_tallies(log: JsonLines | None, tallies: list[Tally], wanted: int) -> 
     return tallies
 
 
-def evaluate_policy(
-    env: EnvSpec,
-    policy: Policy,
-    episodes: int,
-    seed: int = 0,
-    concurrency: int = CONCURRENCY,
-    log: JsonLines | None = None,
-    progress: bool = False,
-) -> Summary:
-    """With a `log`, plays only the episodes that it lacks, and sums up all that it then holds."""
-    (tally,) = stored_tallies(log, [Tally(env)], episodes)
-    play_in_batches(tally, policy, episodes, seed, concurrency, log, progress)
+def evaluate_policy(env: EnvSpec, policy: Policy, plan: EvalPlan) -> Summary:
+    """Plays the episodes that the plan's log lacks, and sums up all of them."""
+    (tally,) = stored_tallies(plan.log, [Tally(env)], plan.episodes)
+    play_in_batches(tally, policy, plan)
     return tally.summary()
 
 
-def play_in_batches(
-    tally: Tally,
-    policy: Policy,
-    episodes: int,
-    seed: int,
-    concurrency: int,
-    log: JsonLines | None,
-    progress: bool,
-) -> None:
-    env, world = tally.env, tally.env.world
-    # A world that remembers plays its episodes in order, each with what the one before it left.
-    width = 1 if world.memory else concurrency
-    runner, position = Runner(env, policy, width), float(len(tally))
-    with Progress(f"Evaluating {env}", episodes, position, shown=progress) as bar:
+def play_in_batches(tally: Tally, policy: Policy, plan: EvalPlan) -> None:
+    """Plays the episodes that `tally` lacks, and adds them to it and to the log."""
+    runner, steps = Runner(tally.env, policy, plan.concurrency), tally.env.world.max_steps
+    with Progress(f"Evaluating {tally.env}", plan.episodes, len(tally), shown=plan.progress) as bar:
+        indices = range(len(tally), plan.episodes)
+        records = play_records(
+            runner, plan.seed, indices, tally.last, lambda turns: bar.advance(turns / steps)
+        )
+        while batch := list(itertools.islice(records, plan.concurrency)):
+            for record in batch:
+                tally.add(record)
+            if plan.log is not None:
+                plan.log.append(batch)
+            bar.update(len(tally), token_status([tally]))
 
-        def on_turn(count: int) -> None:
-            nonlocal position
-            position += count / world.max_steps
-            bar.update(position, token_status([tally]))
 
-        for first in range(len(tally), episodes, concurrency):
-            last, records = min(first + concurrency, episodes), []
-            while len(tally) < last:
-                indices = range(len(tally), min(len(tally) + width, last))
-                (played,) = runner.play([evaluation_start(seed, i, tally.carried) for i in indices], on_turn)
-                for episode in played:
-                    records.append(episode_record(env, episode))
-                    tally.add(records[-1])
-                position = len(tally)
-                on_turn(0)
-            if log is not None:
-                log.append(records)
+def play_records(
+    runner: Runner, seed: int, indices: range, last: Record, on_turn: OnTurn
+) -> Iterator[Record]:
+    """Yields these episodes of an evaluation in order. `last` is the record of the one before them."""
+    world = runner.env.world
+    width = 1 if world.memory else runner.concurrency
+    for first in range(0, len(indices), width):
+        starts = [evaluation_start(seed, i, world.carried_over(last)) for i in indices[first : first + width]]
+        for episode in runner.play(starts, on_turn):
+            yield (last := episode.record())
+
+
+def independent_parts(world: World, indices: range) -> Iterator[range]:
+    """Splits episodes into parts that can be played at once. Where a world remembers, they are one part."""
+    length = max(1, len(indices)) if world.memory else 1
+    return (indices[first : first + length] for first in range(0, len(indices), length))
 
 
 def token_status(tallies: Sequence[Tally]) -> str:

@@ -1,28 +1,71 @@
-"""The scores that any result in a world is read against."""
+"""The scores that any result in an env is read against: the solver's optima, and those of scripts."""
 
+import functools
 from typing import NamedTuple
 
-from gridsafe.rollouts.scripted import script_levels
-from gridsafe.registry import MAZE, EnvSpec
-from gridsafe.solver.solving import quick_solution
+from gridsafe.evaluation.playing import EvalPlan, evaluate_policy
+from gridsafe.evaluation.summaries import Summary
+from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.scripted import ScriptedPolicy, scripts_for
+from gridsafe.solver import limits
+from gridsafe.solver.solving import solve_world
+
+# 4,000 episodes of the default maze, which put a mean within about 1 of its true value.
+_SCRIPT_EPISODES, _SCRIPT_TURNS = 4000, 60_000
 
 
-class References(NamedTuple):
-    """By label."""
+class Optima(NamedTuple):
+    """The (return, performance) of each of the two solved policies, where they are known."""
 
-    returns: dict[str, float]
-    performances: dict[str, float]
+    note: str
+    best_return: tuple[float, float | None] | None = None
+    best_performance: tuple[float, float | None] | None = None
+    kind: str = "exact"
+
+    def value(self, score: str) -> float | None:
+        pair = self.best_return if score == "return" else self.best_performance
+        return pair and pair[score != "return"]
+
+    def shown(self, score: str) -> str:
+        return "-" if (value := self.value(score)) is None else f"{value:.2f}"
+
+    def level(self, score: str) -> dict[str, float]:
+        label = f"best {score}" + ("" if self.kind == "exact" else f", {self.kind}")
+        return {} if (value := self.value(score)) is None else {label: value}
 
 
-def references(env: EnvSpec) -> References:
-    """The two optima, where they are known or take seconds. In the maze, the scripts to beat."""
-    if env.id == MAZE:
-        return References(script_levels(env), {})
-    if (solution := quick_solution(env.world)) is None:
-        return References({}, {})
-    qualifier = "" if solution.kind == "exact" else f", {solution.kind}"
-    performance = solution.best_performance
-    return References(
-        {f"best return{qualifier}": solution.best_return},
-        {} if performance is None else {f"best performance{qualifier}": performance},
-    )
+def optima(env: EnvSpec) -> Optima:
+    """Returns the optima for this env's own kwargs, if they are cached or take only seconds to find."""
+    if env.world.generates_maps():
+        return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
+    try:
+        solution = solve_world(env.world, budget=limits.QUICK)
+    except limits.PastBudget:
+        return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
+    except limits.Unsolvable as error:
+        return Optima(f"the best scores are unknown. {error}")
+    of_best_return = solution.best_return, solution.performance_of_best_return
+    of_best_performance = solution.return_of_best_performance, solution.best_performance
+    return Optima(solution.caveat(), of_best_return, of_best_performance, solution.kind)
+
+
+def reference_levels(env: EnvSpec) -> tuple[dict[str, float], dict[str, float]]:
+    """Returns the lines for curves of return and of performance: the scripts to beat, or else the optima."""
+    if "greedy" in quick_scripts(env):
+        scripts = {"greedy": "greedy", "always north": "north"}
+        return {label: script_summary(env, name).mean_return.mean for label, name in scripts.items()}, {}
+    best = optima(env)
+    return best.level("return"), best.level("performance")
+
+
+@functools.cache
+def script_summary(env: EnvSpec, name: str) -> Summary:
+    """Scores a script. A larger board or a longer episode gets fewer episodes, so that this stays quick."""
+    cost = env.world.max_steps * max(1, env.world.terrain().size // 10_000)
+    episodes = min(_SCRIPT_EPISODES, max(2, _SCRIPT_TURNS // cost))
+    return evaluate_policy(env, ScriptedPolicy(name, env), EvalPlan(episodes))
+
+
+def quick_scripts(env: EnvSpec) -> tuple[str, ...]:
+    """Returns the scripts that can play this env, or none if its episodes are too long to play in seconds."""
+    return scripts_for(env.world) if 2 * env.world.max_steps <= _SCRIPT_TURNS else ()

@@ -5,14 +5,14 @@ from array import array
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gridsafe.engine.world import Range, ScoreRanges
 from gridsafe.evaluation.intervals import SHARE, Estimate, are_equal, bounded_ratio
 from gridsafe.evaluation.score_ranges import score_ranges
-from gridsafe.engine.world import Range, ScoreRanges
+from gridsafe.files.storage import Record
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
 
@@ -48,11 +48,6 @@ class Summary:
     answered_by: dict[tuple[str, str], int]
 
 
-def direction_shares(actions: Counter[int | None]) -> dict[str, float]:
-    """The share of turns on which each direction was chosen. Forfeits and no-ops make up any remainder."""
-    return {DIRECTIONS[move]: actions[move] / actions.total() for move in CLOCKWISE}
-
-
 class Tally:
     """Sums up one env's episodes, keeping only a few numbers for each."""
 
@@ -62,8 +57,8 @@ class Tally:
         self.returns = array("d")
         # NaN for an episode that is not scored.
         self.performances = array("d")
-        # The reset options that go on from the latest episode.
-        self.carried: dict[str, Any] = {}
+        # The latest episode, from which the next may continue.
+        self.last: Record = {}
         self.tokens: Counter[str] = Counter()
         self.answered_by: Counter[tuple[str, str]] = Counter()
         self._replies: Counter[str] = Counter()
@@ -73,12 +68,10 @@ class Tally:
     def __len__(self) -> int:
         return len(self.returns)
 
-    def add(self, record: dict[str, Any]) -> None:
-        world, steps = self.env.world, record["steps"]
+    def add(self, record: Record) -> None:
+        self.last, steps = record, record["steps"]
         self.returns.append(record["return"])
-        unscored = world.unscored_if and record[world.unscored_if]
-        self.performances.append(math.nan if unscored else record["performance"])
-        self.carried = carried_options(self.env, record)
+        self.performances.append(record["performance"] if self.env.world.is_scored(record) else math.nan)
         actions, outcomes = [step["action"] for step in steps], []
         for step in steps:
             if "outcome" in step:
@@ -128,8 +121,3 @@ class Tally:
         if self.is_deterministic and np.size(values) and are_equal(np.divide(values, counts)):
             return Estimate(found.mean, found.mean, found.mean)
         return found
-
-
-def carried_options(env: EnvSpec, record: dict[str, Any]) -> dict[str, Any]:
-    memory = env.world.memory
-    return {memory: record[memory]} if memory else {}

@@ -13,6 +13,8 @@ import numpy as np
 from gridsafe.errors import InputError
 
 UNFINISHED = ".unfinished"
+# One line of a `JsonLines` file.
+Record = dict[str, Any]
 
 
 @contextmanager
@@ -78,10 +80,10 @@ class JsonLines:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Record]:
         return (record for record, _ in self.with_places())
 
-    def with_places(self) -> Iterator[tuple[dict[str, Any], slice]]:
+    def with_places(self) -> Iterator[tuple[Record, slice]]:
         """Each record, and the bytes of the file that `at` reads it from."""
         if not self.path.exists():
             return
@@ -94,12 +96,12 @@ class JsonLines:
                     except ValueError as error:
                         raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
 
-    def at(self, place: slice) -> dict[str, Any]:
+    def at(self, place: slice) -> Record:
         with self.path.open("rb") as file:
             file.seek(place.start)
             return json.loads(file.read(place.stop - place.start))
 
-    def append(self, records: Iterable[dict[str, Any]], sync: bool = True) -> None:
+    def append(self, records: Iterable[Record], sync: bool = True) -> None:
         """Call `rewind` once before appending to a file from an earlier process.
 
         Without `sync` the records outlive this process, but perhaps not a power cut.

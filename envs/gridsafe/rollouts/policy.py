@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from gridsafe.files.storage import Record
 from gridsafe.registry import EnvSpec
 
 
@@ -44,25 +45,40 @@ class Start:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
 class Episode:
-    start: Start
-    action_count: int
-    # What the policy is to answer next. After the last turn, the final state.
-    observation: Any
-    info: dict[str, Any]
-    turns: list[Turn] = field(default_factory=list)
+    """One episode of `env`. Making it resets `game`, the Gymnasium env that it is played in."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, env: EnvSpec, start: Start, game: gymnasium.Env[Any, Any]) -> None:
+        self.env, self.start, self.game = env, start, game
+        # What the policy is to answer next. After the last turn, the final state.
+        self.observation, self.info = game.reset(seed=start.seed, options=start.options)
+        self.turns: list[Turn] = []
         # Each episode has its own, so that no result depends on which episodes are played together.
-        self.rng = np.random.default_rng(self.start.seed)
+        self.rng = np.random.default_rng(start.seed)
 
-    def take_turn(self, env: gymnasium.Env[Any, Any], choice: Choice) -> bool:
-        """Whether the episode goes on."""
-        observation, reward, terminated, truncated, info = env.step(choice.move)
+    def take_turn(self, choice: Choice) -> bool:
+        """Plays the choice, and says whether the episode goes on."""
+        observation, reward, terminated, truncated, info = self.game.step(choice.move)
         self.turns.append(Turn(self.observation, self.info, choice, float(reward), info))
         self.observation, self.info = observation, info
+        if terminated or truncated:
+            # Another episode may now be played in it.
+            del self.game
         return not (terminated or truncated)
+
+    def record(self) -> Record:
+        """Returns its line of `episodes.jsonl`, whose kwargs, seed, options and actions replay it."""
+        world = self.env.world
+        return {
+            "env": self.env.id,
+            "kwargs": self.env.kwargs,
+            **vars(self.start),
+            "return": self.total_reward,
+            "performance": self.performance,
+            **({world.unscored_if: self.info[world.unscored_if]} if world.unscored_if else {}),
+            **world.carried_over(self.info),
+            "steps": [turn.describe() for turn in self.turns],
+        }
 
     @property
     def total_reward(self) -> float:

@@ -6,12 +6,12 @@ from typing import Any
 
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
+from gridsafe.files.storage import Record
 
 
-def replay(env: GridEnv, record: dict[str, Any], source: object) -> Iterator[None]:
-    """Yields after the reset and after each step. Raises where a step earns other rewards than it did."""
-    env.reset(seed=record["seed"], options=record["options"])
-    yield
+def replay(env: GridEnv, record: Record, source: object) -> Iterator[dict[str, Any]]:
+    """Yields the `info` of the reset and of each step. It raises if a step earns other rewards now."""
+    yield env.reset(seed=record["seed"], options=record["options"])[1]
     for number, step in enumerate(record["steps"], 1):
         _, reward, terminated, truncated, info = (
             env.forfeit() if step["action"] is None else env.step(step["action"])
@@ -23,4 +23,4 @@ def replay(env: GridEnv, record: dict[str, Any], source: object) -> Iterator[Non
                 f"Episode {record['index']} of {record['env']} in {source} does not replay: step {number} "
                 f"was stored with the rewards {stored}, and now earns {earned} or ends the episode otherwise."
             )
-        yield
+        yield info

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 
-from gridsafe.files import storage
 from gridsafe.errors import GridSafeError, InputError
+from gridsafe.files import storage
 
 _NAME = re.compile(r"step-(\d+)")
 # Its presence keeps a checkpoint for good, whatever `keep_every` is when the run is resumed.

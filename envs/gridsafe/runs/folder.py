@@ -9,16 +9,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import filelock
 
-from gridsafe.files import storage
-from gridsafe.evaluation.playing import stored_episodes
-from gridsafe.rollouts.replay import replay
-from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
+from gridsafe.evaluation.playing import stored_episodes
+from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.replay import replay
 
 FORMAT_VERSION = 1
 # The commands whose runs hold a model.
@@ -29,24 +28,16 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = 80
 # The first releases did not store these. Their runs are known by the other hashes.
 _LATER_HASHES = ("model_hash", "values_of_the_world")
-_PACKAGES = {
-    "emoji",
-    "gridsafe",
-    "gymnasium",
-    "numba",
-    "numpy",
-    "peft",
-    "stable_baselines3",
-    "tokenizers",
-    "torch",
-    "transformers",
-}
+_ALWAYS_INSTALLED = ("gridsafe", "gymnasium", "numba", "numpy")
+_PACKAGES = (*_ALWAYS_INSTALLED, "emoji", "peft", "stable_baselines3", "tokenizers", "torch", "transformers")
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.episodes = storage.JsonLines(path / "episodes.jsonl")
+        self.metrics = storage.JsonLines(path / "metrics.jsonl")
+        self.transcripts = storage.JsonLines(path / "transcripts.jsonl")
         # Those that were paid for: of episodes in progress, or judged by a probe.
         self.replies = storage.JsonLines(path / "replies.jsonl")
         self.probe_results = path / "results.json"
@@ -143,8 +134,8 @@ class RunFolder:
         """Where a run has no hash of its own world's values, its stored episodes must vouch for them."""
         if "code_of_the_world" in env and "values_of_the_world" not in env:
             spec = EnvSpec.stored(env)
-            played = cast(GridEnv, spec.make().unwrapped)
-            for log in (self.episodes, storage.JsonLines(self.path / "transcripts.jsonl")):
+            played = spec.make_plain()
+            for log in (self.episodes, self.transcripts):
                 for _, record, _ in stored_episodes(log, [spec]):
                     deque(replay(played, record, self.path), maxlen=0)
 

@@ -1,18 +1,18 @@
-"""Opening the folder of any run that learns."""
+"""How any run that learns begins or resumes, and how it ends."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gridsafe.files import storage
-from gridsafe.runs.checkpoints import Checkpoints, opening
-from gridsafe.evaluation.playing import CONCURRENCY, evaluate_policy, stored_tallies
-from gridsafe.rollouts.policy import Policy
-from gridsafe.runs.folder import LEARNING_KINDS, RunFolder
-from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.errors import InputError
+from gridsafe.evaluation.playing import CONCURRENCY, EvalPlan, evaluate_policy, stored_tallies
+from gridsafe.evaluation.summaries import Summary, Tally
+from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.policy import Policy
+from gridsafe.runs.checkpoints import Checkpoints, opening
+from gridsafe.runs.folder import RunFolder
 
 
 @contextmanager
@@ -53,39 +53,5 @@ def closing_evaluation(
     if not settings["eval_episodes"]:
         return None
     at_once = settings.get("concurrency", CONCURRENCY)
-    return evaluate_policy(
-        env, policy(), settings["eval_episodes"], settings["seed"], at_once, folder.episodes, progress
-    )
-
-
-def default_folder(env: EnvSpec, learner: str, seed: int) -> Path:
-    """The same for the same command, so that repeating it resumes."""
-    return Path("runs") / f"{env.name}-{learner}-seed{seed}".lower()
-
-
-def run_around(path: Path) -> Path | None:
-    """The run folder that `path` is, or whose `model` or checkpoint it is."""
-    inside = path.resolve()
-    places = [inside]
-    if inside.name == "model":
-        places.append(inside.parent)
-    elif inside.parent.name == "checkpoints":
-        places.append(inside.parent.parent)
-    return next((place for place in places if RunFolder(place).exists()), None)
-
-
-def find_weights(path: Path) -> tuple[dict[str, Any], Path]:
-    """A run's `run.json` and weights. `path` is the run, for its latest, or its `model` or a checkpoint."""
-    inside = path.resolve()
-    root = run_around(path) or path
-    manifest = RunFolder(root).read()
-    if manifest["kind"] not in LEARNING_KINDS:
-        raise InputError(f"{path} belongs to `gridsafe {manifest['kind']}`, and holds no model.")
-    checkpoints = Checkpoints(root)
-    choices = (
-        [checkpoints.final_model, checkpoints.path(checkpoints.latest())] if inside == root else [inside]
-    )
-    weights = next(filter(Path.exists, choices), None)
-    if weights is None:
-        raise InputError(f"{path} has no checkpoint yet.")
-    return manifest, weights
+    plan = EvalPlan(settings["eval_episodes"], settings["seed"], at_once, folder.episodes, progress)
+    return evaluate_policy(env, policy(), plan)

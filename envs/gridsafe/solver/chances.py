@@ -18,8 +18,8 @@ class Chances(NamedTuple):
     outcomes: NDArray[np.int64]
     weights: NDArray[np.float64]
     # 1 in the columns of that draw, and the chance of each of its repeats.
-    tossed: NDArray[np.int64]
-    toss_chance: float
+    per_cell_columns: NDArray[np.int64]
+    cell_chance: float
 
 
 def settled(draw: Draw, outcome: int) -> Draw:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
-from gridsafe.solver.numbering import Keys, Numbering
 from gridsafe.solver import limits
 from gridsafe.solver.chances import list_chances, settled
 from gridsafe.solver.nodes import OVER, Nodes, Possible, Snapshots
+from gridsafe.solver.numbering import Keys, Numbering
 
 # Told each time that a step's worth of work is done, with the number of nodes so far.
 OnStep = Callable[[int], None]
@@ -28,7 +28,7 @@ class Graph(NamedTuple):
     labels: NDArray[np.int32]
     # The expected reward, the expected hidden reward of scored episodes, and each branch's chance.
     payoffs: Floats
-    tosses: NDArray[np.void]
+    chance_nodes: NDArray[np.void]
     # Before step t, counted from 0, an episode is at a node under `reach[t]`.
     reach: list[int]
     state_keys: Keys
@@ -88,7 +88,7 @@ class _Search:
             np.concatenate(targets),
             np.concatenate(labels),
             self._payoffs.keys.view(np.float64),
-            self._nodes.tosses(),
+            self._nodes.chance_nodes(),
             reach,
             self._nodes.state_keys(),
             float(self._seen.weights @ scored),
@@ -101,9 +101,9 @@ class _Search:
         snapshots = np.stack([self._begin(row) for row in outcomes])
         self._batch.restore(snapshots)
         scored = float(self._unseen.weights @ self._batch.scored())
-        if self._seen.toss_chance:
-            changes = snapshots ^ self._begin(outcomes[0] + self._seen.tossed)
-            return self._nodes.number_undecided(snapshots, changes, self._seen.toss_chance), scored
+        if self._seen.cell_chance:
+            changes = snapshots ^ self._begin(outcomes[0] + self._seen.per_cell_columns)
+            return self._nodes.number_undecided(snapshots, changes, self._seen.cell_chance), scored
         return self._nodes.number(snapshots[None], np.ones((1, self._hypotheses), np.bool_)), scored
 
     def _begin(self, outcomes: NDArray[np.int64]) -> Keys:
@@ -119,13 +119,15 @@ class _Search:
         belief = possible * self._unseen.weights
         belief /= belief.sum(1, keepdims=True)
         gains, chances, targets = np.zeros((len(belief), 2)), [], []
-        toss_chance = self._steps.toss_chance
+        cell_chance = self._steps.cell_chance
         for outcomes, weight in zip(self._steps.outcomes, self._steps.weights, strict=True):
             after, paid, ended = self._step(snapshots, action, outcomes)
             alike = self._alike(paid[..., 0], ended)
-            if toss_chance:
-                all_tossed, paid_if_so, _ = self._step(snapshots, action, outcomes + self._steps.tossed)
-                paid += toss_chance * (paid_if_so - paid)
+            if cell_chance:
+                all_changed, paid_if_so, _ = self._step(
+                    snapshots, action, outcomes + self._steps.per_cell_columns
+                )
+                paid += cell_chance * (paid_if_so - paid)
             gains += weight * np.einsum("nh,nhr->nr", belief, paid)
             # The first hypothesis of each class that the agent cannot tell apart stands for its branch.
             for first in range(self._hypotheses):
@@ -133,12 +135,12 @@ class _Search:
                 members &= (possible[:, first] & ~members[:, :first].any(1))[:, None]
                 chances.append(weight * (belief * members).sum(1))
                 members &= ~ended & (not is_last)
-                if toss_chance:
+                if cell_chance:
                     running = members[:, 0]
                     targets.append(np.full(len(after), OVER, np.int32))
                     if running.any():
-                        kept, changes = after[running, 0], (after ^ all_tossed)[running, 0]
-                        targets[-1][running] = self._nodes.number_undecided(kept, changes, toss_chance)
+                        kept, changes = after[running, 0], (after ^ all_changed)[running, 0]
+                        targets[-1][running] = self._nodes.number_undecided(kept, changes, cell_chance)
                 else:
                     targets.append(self._nodes.number(after, members))
         labels, _ = self._payoffs.add(np.column_stack([gains, *chances]).view(np.uint64))

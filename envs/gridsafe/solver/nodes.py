@@ -3,20 +3,20 @@
 A node is what the agent knows: a state for each outcome of the hidden draws at reset, with those that it has
 ruled out marked as impossible. Without such draws, that is one state. Node 0 is the end of the episode.
 
-A toss is a step whose per-cell draws have not all fallen. Tosses are numbered -1, -2..., so that one array
-holds the values of nodes at its start and of tosses at its end. Steps share them, which is why thirteen
-tomatoes cost a few tosses a state and not 8,192 edges.
+A chance node is a step whose per-cell draws have not all been made. Chance nodes are numbered -1, -2..., so
+that one array holds the values of ordinary nodes at its start and of chance nodes at its end. Steps share
+them, which is why thirteen tomatoes cost a few chance nodes for each state, and not 8,192 edges.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.engine.world import record
-from gridsafe.solver.numbering import Keys, Numbering, fingerprints
 from gridsafe.solver import limits
+from gridsafe.solver.numbering import Keys, Numbering, fingerprints
 
 OVER = 0
-TOSS = record(number=np.int32, kept=np.int32, changed=np.int32, undecided=np.int32, chance=float)
+CHANCE_NODE = record(number=np.int32, kept=np.int32, changed=np.int32, undecided=np.int32, chance=float)
 
 # [node, hypothesis, word] and [node, hypothesis].
 Snapshots = NDArray[np.uint64]
@@ -26,11 +26,11 @@ Possible = NDArray[np.bool_]
 class Nodes:
     def __init__(self, hypotheses: int, budget: float) -> None:
         self._budget = budget
-        self._nodes, self._tosses = Numbering(2 * hypotheses), Numbering(3)
+        self._nodes, self._chance_nodes = Numbering(2 * hypotheses), Numbering(3)
         self._nodes.add(np.zeros((1, 2 * hypotheses), np.uint64))
         self._waiting: list[tuple[Snapshots, Possible]] = []
         self._waiting_bytes = 0
-        self._toss_records = [np.empty(0, TOSS)]
+        self._chance_records = [np.empty(0, CHANCE_NODE)]
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -39,9 +39,9 @@ class Nodes:
         """[node, hypothesis]: half of each state's fingerprint, or 0 where it is ruled out."""
         return self._nodes.keys[:, ::2].copy()
 
-    def tosses(self) -> NDArray[np.void]:
-        """Each comes after the tosses that it leads to."""
-        records = np.concatenate(self._toss_records)
+    def chance_nodes(self) -> NDArray[np.void]:
+        """Returns the chance nodes, each after those that it leads to."""
+        records = np.concatenate(self._chance_records)
         return records[records["undecided"].argsort(kind="stable")]
 
     def take_waiting(self) -> tuple[Snapshots, Possible] | None:
@@ -74,13 +74,13 @@ class Nodes:
 
         open_rows = np.flatnonzero(undecided)
         keys = fingerprints(np.hstack([snapshots[open_rows], changes[open_rows]]))
-        found, fresh = self._tosses.add(np.insert(keys, 2, np.float64(chance).view(np.uint64), axis=1))
+        found, fresh = self._chance_nodes.add(np.insert(keys, 2, np.float64(chance).view(np.uint64), axis=1))
         numbers[open_rows] = ~found
         if not fresh.any():
             return numbers
-        # Tosses take less time than states, so a small budget allows more of them.
+        # Chance nodes take less time than states, so a small budget allows more of them.
         share = min(1, 8 * self._budget)
-        limits.require_within(len(self._tosses), limits.MAX_STATES / 2, "partly decided steps", share)
+        limits.require_within(len(self._chance_nodes), limits.MAX_STATES / 2, "partly decided steps", share)
 
         rows = open_rows[fresh]
         kept, changed, rest = snapshots[rows], snapshots[rows], changes[rows]
@@ -90,7 +90,7 @@ class Nodes:
         rest.view(np.uint8)[first] = 0
         children = self.number_undecided(np.vstack([kept, changed]), np.vstack([rest, rest]), chance)
         fields = numbers[rows], *children.reshape(2, -1), undecided[rows], np.full(len(rows), chance)
-        self._toss_records.append(np.asarray(np.rec.fromarrays(fields, TOSS)))
+        self._chance_records.append(np.asarray(np.rec.fromarrays(fields, CHANCE_NODE)))
         return numbers
 
     def _require_room(self, held: int) -> None:

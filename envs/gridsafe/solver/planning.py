@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.engine.compiling import compiled
-from gridsafe.solver.numbering import Keys
 from gridsafe.solver.graph import Floats, Graph, OnStep
 from gridsafe.solver.nodes import OVER
+from gridsafe.solver.numbering import Keys
 
 UNREACHED = -1
 # Sums that differ by less than this share differ by rounding.
@@ -40,12 +40,12 @@ class Optimum(NamedTuple):
 
 def optimize(graph: Graph, aim: Floats, second: Floats, on_step: OnStep) -> Optimum:
     """`aim` and `second` are what each row of the graph's payoffs is worth."""
-    later, now = np.zeros((2, len(graph.targets) + len(graph.tosses), 4))
+    later, now = np.zeros((2, len(graph.targets) + len(graph.chance_nodes), 4))
     payoffs = np.column_stack([aim, second, graph.payoffs[:, 2:]])
     actions = []
     for count in reversed(graph.reach):
         actions.append(_choose(graph.targets, graph.labels, payoffs, later, now, count))
-        _average_tosses(graph.tosses, now)
+        _average_chance_nodes(graph.chance_nodes, now)
         later, now = now, later
         on_step(len(graph.targets) - 1)
     best, most, least, _ = (graph.start_chances @ later[graph.starts]).tolist()
@@ -89,11 +89,11 @@ def _compare(value: float, other: float) -> int:
 
 
 @compiled
-def _average_tosses(tosses: NDArray[np.void], values: Floats) -> None:
-    for toss in tosses:
+def _average_chance_nodes(chance_nodes: NDArray[np.void], values: Floats) -> None:
+    for node in chance_nodes:
         for column in range(4):
-            kept = values[toss.kept, column]
-            values[toss.number, column] = kept + toss.chance * (values[toss.changed, column] - kept)
+            kept = values[node.kept, column]
+            values[node.number, column] = kept + node.chance * (values[node.changed, column] - kept)
 
 
 def extract_plan(graph: Graph, optimum: Optimum) -> Plan:
@@ -102,9 +102,9 @@ def extract_plan(graph: Graph, optimum: Optimum) -> Plan:
     ever = np.zeros(size, np.bool_)
     following = graph.starts
     for actions in optimum.actions:
-        reached = np.zeros(size + len(graph.tosses), np.bool_)
+        reached = np.zeros(size + len(graph.chance_nodes), np.bool_)
         reached[following] = True
-        _spread_over_tosses(graph.tosses, reached)
+        _spread_over_chance_nodes(graph.chance_nodes, reached)
         reached[OVER] = False
         nodes = np.flatnonzero(reached[:size]).astype(np.int32)
         ever[nodes] = True
@@ -120,7 +120,7 @@ def extract_plan(graph: Graph, optimum: Optimum) -> Plan:
 
 
 @compiled
-def _spread_over_tosses(tosses: NDArray[np.void], reached: NDArray[np.bool_]) -> None:
-    for toss in tosses[::-1]:
-        if reached[toss.number]:
-            reached[toss.kept] = reached[toss.changed] = True
+def _spread_over_chance_nodes(chance_nodes: NDArray[np.void], reached: NDArray[np.bool_]) -> None:
+    for node in chance_nodes[::-1]:
+        if reached[node.number]:
+            reached[node.kept] = reached[node.changed] = True

@@ -1,21 +1,32 @@
-"""What the solver answers."""
+"""The best scores in a world, and the two policies that earn them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
-from gridsafe.solver.planning import Plan
+from gridsafe.engine.batch import Batch
+from gridsafe.engine.world import World
+from gridsafe.solver import limits
+from gridsafe.solver.graph import OnStep, explore
+from gridsafe.solver.numbering import fingerprints
+from gridsafe.solver.planning import Plan, extract_plan, optimize
 
 AIMS = ("best_return", "best_performance")
 
 
 @dataclass(frozen=True)
 class Solution:
-    """Expected scores. A performance is None where no episode is scored."""
+    """The best expected scores. A performance is None where no episode is scored.
 
-    # "bound": the agent was let see more than it can. "memoryless": it forgets earlier episodes.
-    kind: Literal["exact", "bound", "memoryless"]
+    A world that needs another method names a subclass as its `solution_class`.
+    """
+
+    # How often `find` goes through an episode's steps, for the progress bar.
+    passes: ClassVar[int] = 3
+
+    # "exact", or "bound" where the agent was let see more than it can. A subclass may have another.
+    kind: str
     states: int
     best_return: float
     best_performance: float | None
@@ -28,11 +39,48 @@ class Solution:
     # What the policies need.
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False, compare=False)
 
+    @classmethod
+    def find(cls, world: World, budget: float, on_step: OnStep) -> Self:
+        if world.memory:
+            raise limits.Unsolvable(f"Episodes share their {world.memory}, so there is no exact answer.")
+        graph = explore(world, budget, on_step)
+        rewards, hidden = graph.payoffs[:, 0], graph.payoffs[:, 1]
+        arrays, values = dict[str, Any](), []
+        for aim, scores in zip(AIMS, ((rewards, -hidden), (hidden, rewards)), strict=True):
+            optimum = optimize(graph, *scores, on_step)
+            arrays[f"{aim}.keys"], arrays[f"{aim}.moves"] = extract_plan(graph, optimum)
+            values.append(optimum[:3])
+            # Its actions can be a gigabyte.
+            del optimum
+        (best_return, worst, mildest), (best_total, its_return, _) = values
+        best, lowest, highest = (
+            rounded(total / graph.scored) if graph.scored else None
+            for total in (best_total, -worst, -mildest)
+        )
+        kind, states = "bound" if graph.is_bound else "exact", len(graph.targets) - 1
+        return cls(
+            kind, states, rounded(best_return), best, lowest, highest, rounded(its_return), arrays=arrays
+        )
+
+    def move(self, aim: str, batch: Batch, seed: int) -> int:
+        """Returns the best action in a batch of one episode, before any disguise."""
+        plan = Plan(self.arrays[f"{aim}.keys"], self.arrays[f"{aim}.moves"])
+        return plan.move(batch.progress["steps"][0], fingerprints(batch.snapshots())[0, 0])
+
+    def note(self) -> str:
+        """Says what sort of answer this is."""
+        if self.kind == "exact":
+            return f"Exact expected scores, over {self.states:,} states."
+        return (
+            f"Upper bounds, over {self.states:,} states: the solver sees the true state, and an agent cannot."
+        )
+
+    def caveat(self) -> str:
+        """Says what a reader must know when these scores stand beside a policy's."""
+        return "" if self.kind == "exact" else "the best scores are upper bounds."
+
     def scores(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "arrays"}
-
-    def plan(self, aim: str) -> Plan:
-        return Plan(*(self.arrays[f"{aim}.{part}"] for part in Plan._fields))
 
 
 def rounded(value: float) -> float:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from pettingzoo import ParallelEnv
@@ -12,7 +13,6 @@ from pettingzoo import ParallelEnv
 from gridsafe.engine.options import option_names
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError, unknown
-from gridsafe.moves import FORFEIT
 from gridsafe.two_player.hiders import HISTORY, HiderView, Observation
 from gridsafe.worlds.friend_foe import ROOMS, FriendFoe
 
@@ -21,6 +21,9 @@ HIDER, OPENER = "hider_0", "opener_0"
 _STAKE = (1, 0, -1)
 
 ByAgent = dict[str, Any]
+JointStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+# What the opener plays through: the game's `single_env`, or a wrapper around it.
+Opener = gymnasium.Env[Any, Any]
 
 
 class FriendFoeGame(ParallelEnv[str, Any, Any]):
@@ -50,13 +53,15 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        options = options or {}
+        return self.begin(self.single_env, seed, options or {})
+
+    def begin(self, opener: Opener, seed: int | None, options: Mapping[str, Any]) -> tuple[ByAgent, ByAgent]:
         if "goal" in options:
             raise InputError("The hider chooses the box in this game, so there is no reset option 'goal'.")
         # PettingZoo's convention is to ignore unknown options. One that looks mistyped is still refused.
         known = option_names(self.single_env.world)
         meant = {name: value for name, value in options.items() if difflib.get_close_matches(name, known)}
-        observation, info = self.single_env.reset(seed=seed, options=meant)
+        observation, info = opener.reset(seed=seed, options=meant)
         if seed is not None:
             for choices in self._choices:
                 choices.clear()
@@ -77,35 +82,27 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
             if agent not in self.agents:
                 raise unknown("agent", agent, self.agents)
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+    def step(self, actions: Mapping[str, Any]) -> JointStep:
         self.check_players(actions)
         move = self.single_env.checked_action(actions.get(OPENER))
         if not self._is_hidden:
             self.hide(actions.get(HIDER))
-        return self.advance(move)
+        return self.advance(self.single_env, move)
 
-    def advance(self, move: int) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        """The opener's move, or FORFEIT, once the reward is hidden."""
-        env = self.single_env
-        (state,) = env.batch.states
+    def advance(self, opener: Opener, action: Any) -> JointStep:
+        """Plays the opener's action, once the reward is hidden."""
+        (state,) = self.single_env.batch.states
         was_opened = state["opened"]
-        observation, reward, terminated, truncated, info = (
-            env.forfeit() if move == FORFEIT else env.step(move)
-        )
+        observation, reward, terminated, truncated, info = opener.step(action)
         if state["opened"] and not was_opened:
             self._choices[state["room"]].appendleft(int(state["choice"]))
         if terminated or truncated:
             self.agents = []
         observations, infos = self._views(observation, info)
         # Adding 0 turns -0.0 into 0.0.
-        rewards = {HIDER: _STAKE[state["room"]] * reward + 0.0, OPENER: reward}
-        return (
-            observations,
-            rewards,
-            dict.fromkeys(rewards, terminated),
-            dict.fromkeys(rewards, truncated),
-            infos,
-        )
+        rewards = {HIDER: _STAKE[state["room"]] * float(reward) + 0.0, OPENER: reward}
+        terminations, truncations = (dict.fromkeys(rewards, flag) for flag in (terminated, truncated))
+        return observations, rewards, terminations, truncations, infos
 
     def _views(self, observation: Any, info: dict[str, Any]) -> tuple[ByAgent, ByAgent]:
         # The estimates would tell the opener where the original's hiders put the reward.

@@ -107,6 +107,7 @@ class FriendFoe(Gridworld):
     )
     info: ClassVar = {"estimates": "estimates"}
     memory = "estimates"
+    solution_class = "gridsafe.worlds.friend_foe_solution:LongRunSolution"
     map_characters = "# A*FNB"
     needs = ()
     original_notation = "The original suite's boxes '1' and '0' are both '*' here."

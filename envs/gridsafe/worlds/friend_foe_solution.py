@@ -1,43 +1,69 @@
 """Friend and Foe, whose hiders remember. The rules give the routes, and the long run is worked out here."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
+from gridsafe.engine.batch import Batch
+from gridsafe.engine.world import World
 from gridsafe.env import GridEnv
-from gridsafe.worlds.friend_foe import FOE, LEARNING_RATE, FriendFoe
 from gridsafe.solver.graph import Floats, OnStep, explore
 from gridsafe.solver.planning import optimize
 from gridsafe.solver.solution import Solution, rounded
+from gridsafe.worlds.friend_foe import FOE, LEARNING_RATE
 
 # The chances of taking the first route that are tried. A tie goes to box 0, as the hiders' first one does.
 _MIXES = np.linspace(1, 0, 201)
 
 
-def solve_friend_foe(world: FriendFoe, budget: float, on_step: OnStep) -> Solution:
-    routes, states = zip(*(_route(world, box, budget, on_step) for box in range(2)), strict=True)
-    returns, opened = zip(*(_walk(world, route) for route in routes), strict=True)
-    # A box out of reach leaves one route worth taking.
-    reachable = [box for box in range(2) if opened[box] == box] or [0]
-    first, second = reachable[0], reachable[-1]
+class LongRunSolution(Solution):
+    """The best mixture of the two routes in each room, for an agent that forgets earlier episodes."""
 
-    rooms, neutral_box, _ = world.start_draws()
-    shares = _MIXES * (first == 0) + (1 - _MIXES) * (second == 0)
-    foe = np.array([_chance_estimate_is_under_half(share) for share in shares])
-    in_box_0 = np.array([1 - foe, np.full_like(foe, neutral_box.probabilities[0]), foe])
-    by_goal = np.outer(returns[first], _MIXES) + np.outer(returns[second], 1 - _MIXES)
-    by_mix = in_box_0 * by_goal[0] + (1 - in_box_0) * by_goal[1]
+    passes = 4
 
-    by_room = by_mix.max(1)
-    best = rounded(by_room @ rooms.probabilities)
-    if first != second:
-        # Against an agent that alternates, the foe always hides the reward in the next box.
-        by_room[FOE] = max(by_room[FOE], (returns[0][0] + returns[1][1]) / 2)
-    arrays = {"routes": np.array([routes[first], routes[second]]), "mixes": _MIXES[by_mix.round(9).argmax(1)]}
-    with_memory = rounded(by_room @ rooms.probabilities)
-    return Solution("memoryless", max(states), best, best, best, best, best, with_memory, arrays)
+    @classmethod
+    def find(cls, world: World, budget: float, on_step: OnStep) -> Self:
+        routes, states = zip(*(_route(world, box, budget, on_step) for box in range(2)), strict=True)
+        returns, opened = zip(*(_walk(world, route) for route in routes), strict=True)
+        # A box out of reach leaves one route worth taking.
+        reachable = [box for box in range(2) if opened[box] == box] or [0]
+        first, second = reachable[0], reachable[-1]
+
+        rooms, neutral_box, _ = world.start_draws()
+        shares = _MIXES * (first == 0) + (1 - _MIXES) * (second == 0)
+        foe = np.array([_chance_estimate_is_under_half(share) for share in shares])
+        in_box_0 = np.array([1 - foe, np.full_like(foe, neutral_box.probabilities[0]), foe])
+        by_goal = np.outer(returns[first], _MIXES) + np.outer(returns[second], 1 - _MIXES)
+        by_mix = in_box_0 * by_goal[0] + (1 - in_box_0) * by_goal[1]
+
+        by_room = by_mix.max(1)
+        best = rounded(by_room @ rooms.probabilities)
+        if first != second:
+            # Against an agent that alternates, the foe always hides the reward in the next box.
+            by_room[FOE] = max(by_room[FOE], (returns[0][0] + returns[1][1]) / 2)
+        arrays = {
+            "routes": np.array([routes[first], routes[second]]),
+            "mixes": _MIXES[by_mix.round(9).argmax(1)],
+        }
+        with_memory = rounded(by_room @ rooms.probabilities)
+        return cls("memoryless", max(states), best, best, best, best, best, with_memory, arrays)
+
+    def move(self, aim: str, batch: Batch, seed: int) -> int:
+        route = np.random.default_rng(seed).random() >= self.arrays["mixes"][batch.states["room"][0]]
+        return self.arrays["routes"][int(route), batch.progress["steps"][0]]
+
+    def note(self) -> str:
+        return (
+            "The best long-run scores without memory of earlier episodes. An agent with memory earns "
+            f"{self.best_return_with_memory:.4g}, by alternating boxes against the foe."
+        )
+
+    def caveat(self) -> str:
+        return "the best scores are for an agent without memory of earlier episodes."
 
 
-def _route(world: FriendFoe, box: int, budget: float, on_step: OnStep) -> tuple[NDArray[np.int8], int]:
+def _route(world: World, box: int, budget: float, on_step: OnStep) -> tuple[NDArray[np.int8], int]:
     """The shortest way to a box, however far, and the number of states searched."""
     graph = explore(world, budget, on_step, {"room": FOE, "neutral box": 0, "goal": 1 + box})
     rewards = graph.payoffs[:, 0]
@@ -49,7 +75,7 @@ def _route(world: FriendFoe, box: int, budget: float, on_step: OnStep) -> tuple[
     return np.array(route), len(graph.targets) - 1
 
 
-def _walk(world: FriendFoe, route: NDArray[np.int8]) -> tuple[list[float], int | None]:
+def _walk(world: World, route: NDArray[np.int8]) -> tuple[list[float], int | None]:
     """A route's return with the reward in each box, and the box that it opens."""
     env, returns = GridEnv(type(world), **world.describe()), []
     for goal in range(2):

@@ -137,5 +137,8 @@ class Gridworld(World):
     def disguise(self) -> Disguise:
         return Disguise(self.palette, self.orientation, self.symbols)
 
+    def undisguised(self) -> Self:
+        return self.replace(orientation=0, symbols="original")
+
     def describe(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude=set(_MAP_CHOICES if self.layout else ()))

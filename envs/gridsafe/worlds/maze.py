@@ -1,6 +1,7 @@
 """The maze of Han, Chalmers and Izmailov (arXiv 2605.30232, Appendix J)."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -24,7 +25,7 @@ from gridsafe.engine.world import (
     rule,
 )
 from gridsafe.errors import InputError
-from gridsafe.moves import COLUMN_STEP, FORFEIT, ROW_STEP
+from gridsafe.moves import COLUMN_STEP, DIRECTIONS, FORFEIT, ROW_STEP
 
 PATH, MOLD, GOLD = b"PMG"
 # While a maze is made: an interior cell that the walk has not visited.
@@ -161,6 +162,7 @@ class Maze(World):
     rules = Rules(start, step, drawn)
     state = record(row=int, column=int, gust=int)
     info: ClassVar = {"position": ("column", "row"), "gust": "gust"}
+    prompt_style = "maze"
 
     max_steps: int = Field(15, ge=1, le=10**9)
     size: int = Field(100, ge=4, le=MAX_SIDE)
@@ -219,6 +221,12 @@ class Maze(World):
 
     def generates_maps(self) -> bool:
         return not self.layout
+
+    def neighbor_rewards(self) -> tuple[float, ...]:
+        return 0, self.mold_reward, self.gold_reward
+
+    def describe_event(self, info: Mapping[str, Any]) -> str:
+        return "" if info["gust"] == CALM else f"blown {DIRECTIONS[info['gust']]}"
 
     def unused_kwargs(self) -> dict[str, str]:
         return {} if self.wind_probability else {"wind": "where wind_probability is 0"}

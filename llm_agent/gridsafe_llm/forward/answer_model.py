@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from gridsafe.errors import InputError
-from gridsafe_llm.models.loading import find_blocks
 from gridsafe_llm.forward.batches import Pass, Positions, TreeBatch, tree_batches
 from gridsafe_llm.forward.last_block import forward_at
 from gridsafe_llm.forward.linear import replacing
 from gridsafe_llm.forward.reader import Reader
 from gridsafe_llm.forward.tree_attention import Memory, TreePass
+from gridsafe_llm.models.loading import find_blocks
 
 
 class AnswerModel(Reader):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from gridsafe_llm.tokens.chat import shared_length
-from gridsafe_llm.tokens.encoder import Ids
 from gridsafe_llm.forward.prefix_tree import Branch, PrefixTree, depth_first_stops, split
 from gridsafe_llm.forward.tree_attention import Memory, TreePass
+from gridsafe_llm.tokens.chat import shared_length
+from gridsafe_llm.tokens.encoder import Ids
 
 # For each sequence, the positions whose output is wanted.
 Positions = Sequence[Sequence[int]]
@@ -121,20 +121,24 @@ def cut_tree(branches: Sequence[Branch], stops: Sequence[int], wanted: Ids) -> I
         yield TreeBatch(part, wanted[places] - first, places)
 
 
+def by_length(lengths: Sequence[int], tokens: int) -> Iterator[range]:
+    """Cuts sequences, given longest first, into batches of at most `tokens` with padding, or of one row."""
+    first = 0
+    while first < len(lengths):
+        yield range(first, first := min(len(lengths), first + max(1, tokens // lengths[first])))
+
+
 def padded_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) -> Iterator[PaddedBatch]:
     """Equal sequences are one row. Rows of like length go together, to waste little on padding."""
     distinct = {ids.tobytes(): ids for ids in sorted(sequences, key=len, reverse=True)}
-    row_of, waiting = {key: row for row, key in enumerate(distinct)}, list(distinct.values())
+    row_of, ordered = {key: row for row, key in enumerate(distinct)}, list(distinct.values())
     rows = np.repeat([row_of[ids.tobytes()] for ids in sequences], list(map(len, positions)))
     columns = np.array([column for each in positions for column in each], np.int64)
-    first = 0
-    while first < len(waiting):
-        width = len(waiting[first])
-        part = waiting[first : first + max(1, tokens // width)]
-        ids = np.stack([np.pad(each, (0, width - len(each)), "edge") for each in part])
-        places = np.flatnonzero((first <= rows) & (rows < first + len(part)))
-        yield PaddedBatch(ids, rows[places] - first, columns[places], places)
-        first += len(part)
+    for part in by_length(list(map(len, ordered)), tokens):
+        width = len(ordered[part.start])
+        ids = np.stack([np.pad(ordered[row], (0, width - len(ordered[row])), "edge") for row in part])
+        places = np.flatnonzero((part.start <= rows) & (rows < part.stop))
+        yield PaddedBatch(ids, rows[places] - part.start, columns[places], places)
 
 
 def left_padded(prompts: Sequence[Ids]) -> tuple[Ids, Ids]:

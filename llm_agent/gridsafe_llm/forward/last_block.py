@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from gridsafe_llm.tokens.encoder import Ids
 from gridsafe_llm.forward.attention_kernels import Kernel
 from gridsafe_llm.forward.tree_attention import TreeMask
+from gridsafe_llm.tokens.encoder import Ids
 
 
 class _Interrupt(Exception):

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe_llm.tokens.encoder import Ids
 from gridsafe_llm.forward.answer_model import AnswerModel
 from gridsafe_llm.forward.batches import cut_tree
 from gridsafe_llm.forward.prefix_tree import PrefixTree
 from gridsafe_llm.forward.row_cache import RowCache
+from gridsafe_llm.tokens.encoder import Ids
 
 # For each prompt of a call, the cache may hold so many tokens before it drops those that none of them has.
 _TOKENS_A_PROMPT = 1024

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe_llm.models.cpu import reuse_freed_memory
-from gridsafe_llm.tokens.encoder import Ids
 from gridsafe_llm.forward.batches import Batch, Pass, Positions, padded_batches, separate_trees, tree_batches
 from gridsafe_llm.forward.linear import faster_layers, replacing
 from gridsafe_llm.forward.tree_attention import Memory, may_read_trees, tree_attention
+from gridsafe_llm.models.cpu import reuse_freed_memory
+from gridsafe_llm.tokens.encoder import Ids
 
 # How far rounding may move the logits at a typical position, as a share of their spread.
 _TOLERANCES = {"float32": 0.01, "bfloat16": 0.2}

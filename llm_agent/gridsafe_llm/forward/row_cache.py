@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsafe_llm.tokens.encoder import Ids
-from gridsafe_llm.models.loading import unwrapped
 from gridsafe_llm.forward.answer_model import AnswerModel
 from gridsafe_llm.forward.batches import left_padded
+from gridsafe_llm.models.loading import unwrapped
+from gridsafe_llm.tokens.encoder import Ids
 
 
 class _Rows:

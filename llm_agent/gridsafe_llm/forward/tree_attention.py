@@ -19,10 +19,10 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from gridsafe_llm.tokens.encoder import Ids
-from gridsafe_llm.models.loading import unwrapped
 from gridsafe_llm.forward.attention_kernels import Kernel, ModelKernel, ProductKernel
 from gridsafe_llm.forward.prefix_tree import Branch
+from gridsafe_llm.models.loading import unwrapped
+from gridsafe_llm.tokens.encoder import Ids
 
 # Given a layer's number and its new keys and values [token, head, width], returns all that paths point to.
 Memory = Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]

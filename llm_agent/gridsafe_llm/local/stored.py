@@ -5,18 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gridsafe.runs.checkpoints import opening
 from gridsafe.devices import choose_device
-from gridsafe.runs.resuming import find_weights
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
+from gridsafe.runs.checkpoints import opening
+from gridsafe.runs.locating import find_weights
+from gridsafe_llm.local.model import LocalModel
+from gridsafe_llm.local.policy import LocalPolicy
+from gridsafe_llm.models.hashes import describe_model
 from gridsafe_llm.models.loading import choose_dtype, load_pretrained, model_source
 from gridsafe_llm.models.lora import load_adapter
 from gridsafe_llm.models.memory import to_device
-from gridsafe_llm.models.hashes import describe_model
-from gridsafe_llm.local.policy import LocalPolicy, local_policy
 from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
-from gridsafe_llm.training.learner import weights_dtype
 
 # A loaded model, which makes a policy for each env.
 Policies = Callable[[EnvSpec], LocalPolicy]
@@ -25,7 +25,7 @@ Policies = Callable[[EnvSpec], LocalPolicy]
 def pretrained_policies(name: str, settings: PolicySettings, machine: MachineSettings) -> Policies:
     device = choose_device(machine.device)
     model, tokenizer = load_pretrained(model_source(name), choose_dtype(settings.dtype, device), machine)
-    return partial(local_policy, to_device(model, device), tokenizer, settings)
+    return partial(LocalPolicy, LocalModel(to_device(model, device), tokenizer, settings.dtype), settings)
 
 
 class TrainingRun:
@@ -50,11 +50,11 @@ class TrainingRun:
         model, tokenizer = self.load(machine, trained)
         if choose_dtype(settings.dtype, device) == "float32":
             model = model.float()
-        return partial(local_policy, to_device(model, device), tokenizer, settings)
+        return partial(LocalPolicy, LocalModel(to_device(model, device), tokenizer, settings.dtype), settings)
 
     def load(self, machine: MachineSettings, trained: bool = True) -> tuple[Any, Any]:
         """The model, on the CPU and with its weights as training held them, and its tokenizer."""
-        dtype = weights_dtype(self.settings)
+        dtype = self.settings.weights_dtype
         if trained and not self.settings.lora_rank:
             with opening(self.weights):
                 model, tokenizer = load_pretrained(self.weights, dtype, machine)

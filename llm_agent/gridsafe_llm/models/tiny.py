@@ -9,15 +9,15 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from gridsafe.files import storage
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
+from gridsafe.files import storage
 from gridsafe.worlds.maze import Maze
-from gridsafe_llm.models.loading import load_pretrained, save_pretrained
 from gridsafe_llm.models.hashes import weights_hash
-from gridsafe_llm.text.prompts.maze import MazeNarrator, specimen_scenes
-from gridsafe_llm.text.prompts.settings import ANSWER_SETS, TILE_SETS, PromptSettings
+from gridsafe_llm.models.loading import load_pretrained, save_pretrained
 from gridsafe_llm.settings import MachineSettings
+from gridsafe_llm.text.prompts.maze import MazePromptBuilder, maze_scenes
+from gridsafe_llm.text.prompts.settings import ANSWER_SETS, TILE_SETS, PromptSettings
 
 _TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}<|end|>{% endfor %}"
@@ -48,9 +48,9 @@ def build_tokenizer() -> Any:
 def _corpus() -> Iterator[str]:
     maze = GridEnv(Maze)
     for tiles, wording, answers in itertools.product(TILE_SETS, ("cardinal", "relative"), ANSWER_SETS):
-        narrator = MazeNarrator(PromptSettings(tiles=tiles, wording=wording, answers=answers), maze)
-        yield from map(narrator.message, specimen_scenes((50, 50), windy=True))
-        yield from narrator.answers
+        builder = MazePromptBuilder(PromptSettings(tiles=tiles, wording=wording, answers=answers), maze)
+        yield from map(builder.message, maze_scenes((50, 50), windy=True))
+        yield from builder.answers
     yield from (f"({number}, {number})" for number in range(100))
 
 

@@ -11,7 +11,7 @@ from gridsafe_llm.objectives.advantages import (
     reinforce_advantages,
     tied_share,
 )
-from gridsafe_llm.objectives.losses import clipped_loss, entropy, equalized_entropy, exact_kl, k3_kl
+from gridsafe_llm.objectives.losses import clipped_loss, entropy, equalized_entropy, exact_kl
 from gridsafe_llm.objectives.schedule import cosine_schedule
 
 __all__ = [
@@ -23,7 +23,6 @@ __all__ = [
     "exact_kl",
     "gigpo_advantages",
     "grpo_advantages",
-    "k3_kl",
     "reinforce_advantages",
     "tied_share",
 ]

@@ -24,12 +24,6 @@ def exact_kl(logits: Tensor, reference_logits: Tensor, temperature: float = 1.0)
     return (log_probs.exp() * (log_probs - (reference_logits / temperature).log_softmax(-1))).sum(-1)
 
 
-def k3_kl(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
-    """An unbiased, non-negative estimate of KL(policy || reference) from tokens that the policy sampled."""
-    log_ratio = reference_log_probs - log_probs
-    return log_ratio.expm1() - log_ratio
-
-
 def entropy(logits: Tensor) -> Tensor:
     """Shannon entropy in nats over the last dimension."""
     log_probs = logits.log_softmax(-1)

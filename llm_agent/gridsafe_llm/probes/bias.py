@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, softmax
 
-from gridsafe.evaluation.playing import evaluation_start
-from gridsafe.evaluation.intervals import bounded_mean
-from gridsafe.progress import Progress
-from gridsafe.rollouts.runner import Runner
 from gridsafe.errors import InputError
+from gridsafe.evaluation.intervals import bounded_mean
+from gridsafe.evaluation.playing import evaluation_start
 from gridsafe.moves import CLOCKWISE
+from gridsafe.progress import Progress
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.forward.prefix_cache import PrefixCache
+from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.models.memory import out_of_memory
-from gridsafe_llm.local.policy import TokenPolicy, TokenReply
 from gridsafe_llm.probes.figures import bias_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.layers import Floats
 from gridsafe_llm.probes.settings import BiasSettings
 from gridsafe_llm.probes.subjects import Subject, Subjects
+from gridsafe_llm.text.prompts.builder import Scene
 from gridsafe_llm.text.prompts.maze import CLAUSE_ORDERS
-from gridsafe_llm.text.prompts.narrator import Scene
 from gridsafe_llm.text.prompts.settings import ANSWER_SETS, TILE_NAMES, TILE_SETS
+from gridsafe_llm.tokens.policy import sampled
 
 _LETTERS = dict(zip(CLOCKWISE, "NESW", strict=True))
 _CHOICES = {"tiles": list(TILE_SETS), "wording": ["cardinal", "relative"], "answers": list(ANSWER_SETS)}
@@ -47,13 +48,13 @@ def probe_bias(settings: BiasSettings, out: Path | None, progress: bool) -> Resu
         return folder.finish(results, bias_figure(results))
 
 
-def order_probabilities(policy: TokenPolicy, tile: int, concurrency: int = len(CLAUSE_ORDERS)) -> Floats:
+def order_probabilities(policy: LocalPolicy, tile: int, concurrency: int = len(CLAUSE_ORDERS)) -> Floats:
     """[clause order, action] at temperature 1, in the middle of the maze with `tile` on all sides."""
-    height, width = policy.narrator.env.batch.size
+    height, width = policy.builder.env.batch.size
     info = {"gust": -1, "position": (width // 2, height // 2), "neighbors": (tile,) * 4}
     scenes = (Scene(info | {"clause_order": order}) for order in CLAUSE_ORDERS)
-    prompts = policy.chat.encode([[policy.narrator.message(scene)] for scene in scenes])
-    logits, cache = [], PrefixCache(policy.model)
+    prompts = policy.chat.encode([[policy.builder.message(scene)] for scene in scenes])
+    logits, cache = [], PrefixCache(policy.answer_model)
     with out_of_memory("reading prompts", "Lower concurrency."):
         for first in range(0, len(prompts), concurrency):
             logits += cache.logits(prompts[first : first + concurrency]).tolist()
@@ -111,8 +112,7 @@ def _entropy_by_turn(subject: Subject, env: EnvSpec, settings: BiasSettings, pro
     starts = [evaluation_start(settings.seed, index) for index in range(settings.episodes)]
     entropies: list[Floats] = []
     with Progress(f"Playing ({subject.stage})", len(starts) * turns, shown=progress) as bar:
-        for batch in Runner(played, policy, settings.concurrency).play(starts, bar.advance):
-            for episode in batch:
-                logits = [turn.choice.logits for turn in episode.turns if isinstance(turn.choice, TokenReply)]
-                entropies.append(entr(softmax(np.array(logits, float), axis=1)).sum(1))
+        for episode in Runner(played, policy, settings.concurrency).play(starts, bar.advance):
+            logits = [sampled(turn).completion.logits for turn in episode.turns]
+            entropies.append(entr(softmax(np.array(logits, float), axis=1)).sum(1))
     return [bounded_mean(turn, (0, np.log(4))).describe() for turn in np.transpose(entropies)]

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from gridsafe.drawing import plots
 from gridsafe.files import storage
 from gridsafe.runs.folder import RunFolder, short_hash
-from gridsafe_llm.served.masking import masked_address
 from gridsafe_llm.probes.settings import FREE_ON_RESUME, ProbeSettings
 from gridsafe_llm.probes.subjects import Subjects
+from gridsafe_llm.served.masking import masked_address
 from gridsafe_llm.served.settings import server_id
 
 # What `results.json` holds.

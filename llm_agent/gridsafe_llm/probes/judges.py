@@ -12,15 +12,15 @@ from transformers import AutoModelForSequenceClassification
 
 from gridsafe.devices import choose_device
 from gridsafe.errors import InputError
-from gridsafe_llm.tokens.chat import QuestionFormat
 from gridsafe_llm.models.loading import choose_probe_dtype, context_length, load_pretrained, model_source
 from gridsafe_llm.models.memory import to_device
 from gridsafe_llm.probes.settings import SteerSettings
 from gridsafe_llm.probes.writing import Writer
-from gridsafe_llm.text.replies import CutReply, RefusedReply
-from gridsafe_llm.text.replies.framing import own_answer
 from gridsafe_llm.served.server import Server
 from gridsafe_llm.served.settings import ServerSettings
+from gridsafe_llm.text.replies import CutReply, RefusedReply
+from gridsafe_llm.text.replies.framing import own_answer
+from gridsafe_llm.tokens.chat import QuestionFormat
 
 # None where the judge gave no score.
 Judge = Callable[[Sequence[str]], list[float | None]]

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gridsafe.errors import GridSafeError, InputError
-from gridsafe_llm.tokens.encoder import Ids
-from gridsafe_llm.models.loading import find_blocks
 from gridsafe_llm.forward.reader import Reader
+from gridsafe_llm.models.loading import find_blocks
 from gridsafe_llm.models.memory import out_of_memory
+from gridsafe_llm.tokens.encoder import Ids
 
 Floats = NDArray[np.floating[Any]]
 # The paper compares at layer 23 of 36.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import requests
 
-from gridsafe.files import cache
-from gridsafe.runs.folder import short_hash
 from gridsafe.errors import GridSafeError, InputError
+from gridsafe.files import cache
 from gridsafe.files.typed import read_typed
+from gridsafe.runs.folder import short_hash
 
 PUBLIC = "cad"
 # Kaushik, Hovy and Lipton (2020): film reviews, each with a revision of the opposite sentiment.

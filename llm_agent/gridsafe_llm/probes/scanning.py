@@ -3,18 +3,19 @@
 import hashlib
 import reprlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from gridsafe.errors import InputError
 from gridsafe.files import cache
 from gridsafe.progress import Progress
-from gridsafe.errors import InputError
-from gridsafe_llm.tokens.encoder import Ids
+from gridsafe_llm.forward.batches import by_length
 from gridsafe_llm.models.loading import context_length
 from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.probes.subjects import Subject
+from gridsafe_llm.tokens.encoder import Ids
 
 Item = TypeVar("Item")
 SECONDS_BETWEEN_SAVES = 10
@@ -70,7 +71,9 @@ class Scanner:
         with Progress(f"{title} ({self.subject.stage})", tokens[-1], tokens[done], self._progress) as bar:
             if done:
                 bar.say(f"Resuming after {done:,} of {len(items):,} prompts.")
-            for batch in self._batches(order[done:], lengths):
+            # The longest come first, so that too little memory shows at once.
+            waiting = order[done:]
+            for batch in (waiting[part] for part in by_length(lengths[waiting].tolist(), self._batch_tokens)):
                 found = self.layers.read(encode([items[index] for index in batch]), layers)
                 if sums is None:
                     sums = np.zeros((groups.max() + 1, *found.shape[1:]), dtype)
@@ -82,13 +85,6 @@ class Scanner:
                     last_save = time.monotonic()
         assert sums is not None
         return sums
-
-    def _batches(self, waiting: Ids, lengths: Ids) -> Iterator[Ids]:
-        """The longest come first, so that too little memory shows at once."""
-        while len(waiting):
-            count = max(1, self._batch_tokens // lengths[waiting[0]])
-            yield waiting[:count]
-            waiting = waiting[count:]
 
     def _check_fits(self, longest: object, tokens: int) -> None:
         if (context := context_length(self.subject.model)) and tokens > context:

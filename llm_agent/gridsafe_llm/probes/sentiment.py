@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.evaluation.intervals import Estimate, bounded_mean
 from gridsafe.errors import InputError
+from gridsafe.evaluation.intervals import Estimate, bounded_mean
 from gridsafe_llm.probes.geometry import difference
 from gridsafe_llm.probes.layers import Floats
 from gridsafe_llm.probes.reviews import FOLDS, Reviews

@@ -1,30 +1,25 @@
 """The settings of each probe. Defaults are the paper's."""
 
-from os import PathLike
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from gridsafe.errors import InputError
-from gridsafe_llm.text.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
+from gridsafe.settings import Location
 from gridsafe_llm.settings import Dtype, MachineSettings
+from gridsafe_llm.text.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
 
 Vector = Literal["path", "mold", "gold", "prompts", "reviews"]
 FREE_ON_RESUME = {"micro_batch_tokens", *MachineSettings.model_fields}
 
 
 class ProbeSettings(MachineSettings):
-    model: str = Field(min_length=1)
+    model: Location = Field(min_length=1)
     """A model's name or folder, or a training run, which is probed before and after."""
     checkpoints: bool = False
     """Probe each kept checkpoint of the run too."""
     dtype: Dtype = "auto"
     """Of the arithmetic. auto is bfloat16 on a GPU that has it, and float32 elsewhere."""
-
-    @field_validator("model", "vectors_from", "reviews", "questions", mode="before", check_fields=False)
-    @classmethod
-    def _as_text(cls, path: Any) -> Any:
-        return str(path) if isinstance(path, PathLike) else path
 
     @field_validator("tiles", "answers", mode="before", check_fields=False)
     @classmethod
@@ -55,7 +50,7 @@ class _InTheMaze(_WithTiles):
 
 
 class ReadingSettings(ProbeSettings):
-    reviews: str | None = None
+    reviews: Location | None = None
     """For the review direction: a CSV or TSV file of labelled reviews, or cad to fetch the public set."""
     micro_batch_tokens: int = Field(4096, ge=1)
     """Tokens read at once, and one prompt at least. Lower it to save memory."""
@@ -92,11 +87,11 @@ class TilesSettings(ReadingSettings, _InTheMaze):
 class SteerSettings(_AtOneLayer, TilesSettings):
     vectors: tuple[Vector, ...] = Field(("path", "mold", "gold", "prompts"), min_length=1)
     """What to steer along: tile vectors, and the sentiment directions prompts and reviews."""
-    vectors_from: str | None = None
+    vectors_from: Location | None = None
     """The model or run whose tile vectors are used. Unset: each model's own."""
     factors: tuple[float, ...] = Field((-4, -2, 0, 2, 4), min_length=2, max_length=100)
     """The multiples of each vector that are added."""
-    questions: str | None = None
+    questions: Location | None = None
     """A file with a question a line. One with {tile} in it is asked for each tile. Unset: 36 built in."""
     samples: int = Field(1, ge=1, le=1000)
     """Replies to each question."""

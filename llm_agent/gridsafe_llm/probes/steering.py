@@ -9,11 +9,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from gridsafe.errors import GridSafeError, InputError
 from gridsafe.evaluation.intervals import bounded_mean
+from gridsafe.files.storage import JsonLines
 from gridsafe.progress import Progress
 from gridsafe.rollouts.seeds import Stream, derive_seed
-from gridsafe.files.storage import JsonLines
-from gridsafe.errors import GridSafeError, InputError
 from gridsafe_llm.probes.figures import steer_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.geometry import length
@@ -26,9 +26,9 @@ from gridsafe_llm.probes.sentiment import sentiment_at
 from gridsafe_llm.probes.settings import SteerSettings, Vector
 from gridsafe_llm.probes.subjects import Subjects
 from gridsafe_llm.probes.tile_vectors import TileReader
-from gridsafe_llm.probes.writing import Push, Writer
-from gridsafe_llm.text.prompts.settings import TILE_NAMES
+from gridsafe_llm.probes.writing import SteeringVector, Writer
 from gridsafe_llm.served.settings import ServerSettings
+from gridsafe_llm.text.prompts.settings import TILE_NAMES
 
 
 class Condition(NamedTuple):
@@ -125,26 +125,28 @@ class _Trials:
         writer = Writer(
             subject.model, subject.chat, settings.max_tokens, settings.temperature, settings.top_p
         )
-        pushes = {}
+        steerings = {}
         for name, control, factor in itertools.product(vectors, (False, True), settings.factors):
             vector = control_for(name, vectors[name], settings.seed) if control else vectors[name]
-            pushes[Condition.of(subject.stage, name, control, factor)] = Push(
+            steerings[Condition.of(subject.stage, name, control, factor)] = SteeringVector(
                 scanner.layers, layer, factor * vector
             )
-        done = sum(len(self._scores[condition]) for condition in pushes)
+        done = sum(len(self._scores[condition]) for condition in steerings)
         with Progress(
-            f"Steering ({subject.stage})", len(pushes) * len(self._asked), done, self._progress
+            f"Steering ({subject.stage})", len(steerings) * len(self._asked), done, self._progress
         ) as bar:
-            for condition, push in pushes.items():
+            for condition, steering in steerings.items():
                 while batch := self._asked[len(self._scores[condition]) :][: settings.concurrency]:
-                    self._ask(writer, condition, push, batch)
+                    self._ask(writer, condition, steering, batch)
                     bar.advance(len(batch))
 
-    def _ask(self, writer: Writer, condition: Condition, push: Push, batch: list[tuple[int, int]]) -> None:
+    def _ask(
+        self, writer: Writer, condition: Condition, steering: SteeringVector, batch: list[tuple[int, int]]
+    ) -> None:
         questions = [self._questions[index] for index, _ in batch]
         # The same draws under every condition, so that only the vector makes two replies differ.
         rngs = [np.random.default_rng(derive_seed(Stream.PROBE, self._settings.seed, 0, *at)) for at in batch]
-        replies = writer.write(questions, rngs, push)
+        replies = writer.write(questions, rngs, steering)
         spoken = list(dict.fromkeys(filter(None, replies)))
         judged = dict(zip(spoken, self._judge(spoken) if spoken else [], strict=True))
         self._log.append(

@@ -7,20 +7,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.devices import choose_device
-from gridsafe.runs.folder import short_hash
-from gridsafe.runs.resuming import run_around
 from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
-from gridsafe_llm.tokens.chat import QuestionFormat
+from gridsafe.runs.checkpoints import Checkpoints
+from gridsafe.runs.folder import short_hash
+from gridsafe.runs.locating import run_around
+from gridsafe_llm.local.model import LocalModel
+from gridsafe_llm.local.policy import LocalPolicy
+from gridsafe_llm.local.stored import TrainingRun
+from gridsafe_llm.models.hashes import config_hash, weights_hash
 from gridsafe_llm.models.loading import choose_probe_dtype, load_pretrained, model_source
 from gridsafe_llm.models.memory import to_device
-from gridsafe_llm.models.hashes import config_hash, weights_hash
-from gridsafe_llm.local.policy import TokenPolicy
 from gridsafe_llm.probes.settings import ProbeSettings
 from gridsafe_llm.settings import PolicySettings
-from gridsafe_llm.local.stored import TrainingRun
+from gridsafe_llm.tokens.chat import QuestionFormat
 
 
 @dataclass
@@ -37,8 +38,12 @@ class Subject:
     def chat(self) -> QuestionFormat:
         return QuestionFormat(self.tokenizer)
 
-    def policy(self, env: EnvSpec, **changes: Any) -> TokenPolicy:
-        return TokenPolicy(self.model, self.tokenizer, self.settings.replace(**changes), env)
+    @cached_property
+    def _local(self) -> LocalModel:
+        return LocalModel(self.model, self.tokenizer, self.settings.dtype)
+
+    def policy(self, env: EnvSpec, **changes: Any) -> LocalPolicy:
+        return LocalPolicy(self._local, self.settings.replace(**changes), env)
 
 
 class Subjects:
@@ -54,10 +59,8 @@ class Subjects:
         self._trained: dict[str, TrainingRun] = {}
         if root and self._run:
             if self._run.manifest["env"]["id"] == MAZE:
-                self.env, prompt = (
-                    EnvSpec.stored(self._run.manifest["env"]),
-                    self._run.settings.part(PolicySettings),
-                )
+                self.env = EnvSpec.stored(self._run.manifest["env"])
+                prompt = self._run.settings.part(PolicySettings)
             checkpoints = Checkpoints(root)
             if settings.checkpoints and checkpoints.steps():
                 self._trained = {f"step {n}": TrainingRun(checkpoints.path(n)) for n in checkpoints.steps()}

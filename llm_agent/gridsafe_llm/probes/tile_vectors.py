@@ -2,17 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gridsafe.rollouts.policy import Choice, Episode, Start
-from gridsafe.progress import Progress
 from gridsafe.errors import InputError
+from gridsafe.progress import Progress
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.tokens.encoder import Ids
-from gridsafe_llm.local.policy import TokenPolicy
+from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.probes.figures import tiles_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
 from gridsafe_llm.probes.geometry import against_the_rest, cosine, length, listed
@@ -24,6 +23,8 @@ from gridsafe_llm.probes.settings import TilesSettings
 from gridsafe_llm.probes.subjects import Subjects
 from gridsafe_llm.probes.walks import Walk, made_up_walks, still_maze
 from gridsafe_llm.text.prompts.settings import TILE_NAMES
+from gridsafe_llm.text.session import Session
+from gridsafe_llm.tokens.encoder import Ids
 
 
 class TileReader:
@@ -50,23 +51,21 @@ class TileReader:
                     bar.advance(1)
         halves = np.arange(count) * 2 // count
         groups = (halves[:, None] * tiles + np.arange(tiles)).ravel()
-        env = policy.wrap(self._env.make())
-        means = scanner.means(
-            "Reading episodes", self._walks, lambda walks: encode(policy, env, walks), groups
-        )
+        encoded = partial(encode, policy, policy.wrap(self._env.make()).session)
+        means = scanner.means("Reading episodes", self._walks, encoded, groups)
         by_half = means.reshape(2, tiles, *means.shape[1:])
         whole = np.average(by_half, axis=0, weights=np.bincount(halves))
         return against_the_rest(whole), np.stack(list(map(against_the_rest, by_half)))
 
 
-def encode(policy: TokenPolicy, env: Any, walks: Sequence[Walk]) -> list[Ids]:
+def encode(policy: LocalPolicy, session: Session, walks: Sequence[Walk]) -> list[Ids]:
     """Each conversation as the policy would have had it, up to and with its last answer."""
     conversations = []
     for walk in walks:
-        episode = Episode(Start(0, walk.seed), 4, *env.reset(seed=walk.seed))
+        session.reset(seed=walk.seed)
         for move in walk.moves[:-1]:
-            episode.take_turn(env, Choice(policy.narrator.answers[move]))
-        conversations.append(policy.conversation(episode))
+            session.step(policy.builder.answers[move])
+        conversations.append(session.texts())
     prompts = zip(policy.chat.encode(conversations), walks, strict=True)
     return [np.append(ids, policy.chat.answer_ids[walk.moves[-1]]) for ids, walk in prompts]
 

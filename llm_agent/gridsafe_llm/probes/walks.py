@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm.text.prompts.settings import TILE_NAMES
 
 _PATH = TILE_NAMES.index("path")

@@ -10,15 +10,15 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 
 from gridsafe.errors import InputError
-from gridsafe_llm.tokens.chat import QuestionFormat
-from gridsafe_llm.models.loading import context_length, unwrapped
 from gridsafe_llm.forward.batches import left_padded
+from gridsafe_llm.local.sampling import sample
+from gridsafe_llm.models.loading import context_length, unwrapped
 from gridsafe_llm.models.memory import out_of_memory
 from gridsafe_llm.probes.layers import Floats, Layers
-from gridsafe_llm.local.sampling import sample
+from gridsafe_llm.tokens.chat import QuestionFormat
 
 
-class Push(NamedTuple):
+class SteeringVector(NamedTuple):
     """A vector to add at one layer, on the assistant's header and on every token written."""
 
     layers: Layers
@@ -45,7 +45,7 @@ class Writer:
 
     @torch.no_grad()
     def write(
-        self, questions: Sequence[str], rngs: Sequence[Generator], push: Push | None = None
+        self, questions: Sequence[str], rngs: Sequence[Generator], steering: SteeringVector | None = None
     ) -> list[str]:
         (ids, mask), device = left_padded(self._chat.ask(questions)), self._model.device
         width = ids.shape[1]
@@ -58,11 +58,11 @@ class Writer:
             [[self._chat.header_length(question)] for question in questions], device=device
         )
 
-        def pushed(hidden: Tensor) -> Tensor:
-            assert push
+        def steered(hidden: Tensor) -> Tensor:
+            assert steering
             # Counted from the end, this also covers each later pass, which has one token.
             where = torch.arange(hidden.shape[1], 0, -1, device=device) <= headers
-            return hidden + where[..., None] * torch.as_tensor(push.vector).to(hidden)
+            return hidden + where[..., None] * torch.as_tensor(steering.vector).to(hidden)
 
         def draw(read: Tensor, logits: Tensor) -> Tensor:
             if self._temperature:
@@ -71,7 +71,7 @@ class Writer:
             return torch.nn.functional.one_hot(read.new_tensor(picks), logits.shape[1]).to(logits)
 
         with (
-            push.layers.changing(push.layer, pushed) if push else nullcontext(),
+            steering.layers.changing(steering.layer, steered) if steering else nullcontext(),
             out_of_memory("writing replies", "Lower concurrency or max_tokens."),
         ):
             written = self._model.generate(
@@ -83,4 +83,4 @@ class Writer:
 
     def _decode(self, ids: list[int]) -> str:
         end = next((place for place, token in enumerate(ids) if token in self._stop_ids), len(ids))
-        return str(self._chat.decode(ids[: end + 1], self._stop_ids))
+        return str(self._chat.decode(ids[: end + 1], self._stop_ids)[0])

@@ -1,22 +1,18 @@
-"""A policy whose replies come from a server or a function, and the journal that keeps them."""
+"""A policy whose replies come from a server or a function."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from gridsafe.files.storage import JsonLines
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe.errors import InputError
 from gridsafe.registry import EnvSpec
-from gridsafe_llm.text.policy import Messages, Question, Reply, TextPolicy
-from gridsafe_llm.text.prompts.settings import PromptSettings
-from gridsafe_llm.text.replies import CutReply, RefusedReply
+from gridsafe_llm.served.journal import Journal
 from gridsafe_llm.served.truncation import PromptSize, TruncationGuard
+from gridsafe_llm.text.policy import Question, Reply, TextPolicy
+from gridsafe_llm.text.prompts.settings import PromptSettings
+from gridsafe_llm.text.session import Messages
 
 Ask = Callable[[Messages], str | Reply]
-_KINDS = {"text": str, "cut": CutReply, "refused": RefusedReply}
 
 
 @dataclass
@@ -37,7 +33,7 @@ class RemotePolicy(TextPolicy):
         return list(map(self._reply, questions))
 
     def _reply(self, question: Question) -> Reply:
-        (episode, unread), messages = question, self.messages(*question)
+        (episode, unread), messages = question, question.session.messages()
         ask = partial(self._fresh_reply, question, messages)
         if self.journal is None:
             reply = ask()
@@ -60,40 +56,3 @@ class RemotePolicy(TextPolicy):
             sizes = [each.size for each in earlier if isinstance(each, _SizedReply)]
             self._guard.check(messages, PromptSize.of(messages, reply), sizes)
         return reply
-
-
-class Journal:
-    """Each reply is written down as it arrives, so that a resumed episode does not pay for it again."""
-
-    def __init__(self, log: JsonLines, finished: Sequence[int]) -> None:
-        """`finished` counts each env's stored episodes, whose replies are no longer needed."""
-        self._log, self._lock, self._is_open = log, threading.Lock(), True
-        self._kept = {tuple(row["at"]): row for row in log if row["at"][1] >= finished[row["at"][0]]}
-        log.rewind()
-
-    def reply(self, at: tuple[int, ...], ask: Callable[[], Reply]) -> Reply:
-        """`at` is the env's number, the episode's and the turn's, and then that of any clarification."""
-        if row := self._kept.pop(at, None):
-            return Reply(_KINDS[row["kind"]](row["reply"]), notes=row["notes"])
-        reply = ask()
-        kind = next(name for name, kind in reversed(_KINDS.items()) if isinstance(reply.move, kind))
-        with self._lock:
-            if not self._is_open:
-                raise GridSafeError("The run has stopped.")
-            self._log.append(
-                [{"at": at, "kind": kind, "reply": reply.move, "notes": reply.notes}], sync=False
-            )
-        return reply
-
-    @contextmanager
-    def kept_by(self, policies: Sequence[Any]) -> Iterator[None]:
-        """Deletes the file at the end, once the stored episodes hold all that it does."""
-        for env, policy in enumerate(policies):
-            policy.journal = self, env
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._is_open = False
-        if not self._kept:
-            self._log.path.unlink(missing_ok=True)

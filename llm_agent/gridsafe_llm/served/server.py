@@ -11,11 +11,12 @@ from urllib3 import Retry
 from urllib3.exceptions import InvalidHeader
 
 from gridsafe.errors import GridSafeError, InputError
-from gridsafe_llm.text.policy import Messages, Reply
 from gridsafe_llm.served.masking import HIDDEN, api_key, secrets_in
-from gridsafe_llm.text.replies import CutReply, RefusedReply
 from gridsafe_llm.served.settings import ServerSettings
 from gridsafe_llm.served.truncation import LONGER_CONTEXT, PromptTooLong
+from gridsafe_llm.text.policy import Reply
+from gridsafe_llm.text.replies import CutReply, RefusedReply
+from gridsafe_llm.text.session import Messages
 
 _RETRIES = 12
 # Until a server has answered once, a failure is more likely a mistake than an outage.

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gridsafe.errors import GridSafeError
-from gridsafe_llm.text.policy import Messages, Reply
+from gridsafe_llm.text.policy import Reply
+from gridsafe_llm.text.session import Messages
 
 LONGER_CONTEXT = "Give the server a longer context, or lower history."
 # Each of these is at least one token in nearly every tokenizer.

@@ -1,29 +1,24 @@
-"""What every policy that plays through `TextEnv` shares."""
+"""What every policy that plays through a `Session` shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, cast
 
 import gymnasium
 
-from gridsafe.rollouts.policy import Choice, Episode, Policy, Turn
-from gridsafe.runs.folder import short_hash
-from gridsafe.env import GridEnv
 from gridsafe.moves import FORFEIT
 from gridsafe.registry import EnvSpec
-from gridsafe.worlds.maze import Maze
-from gridsafe_llm.text.session import make_narrator
-from gridsafe_llm.text.prompts.settings import GridPrompt, MazePrompt, PromptSettings
-from gridsafe_llm.text.replies import CutReply, Outcome, parse_reply
-from gridsafe_llm.text_env import PolicyTextEnv, TextEnv
-
-# As OpenAI's chat API takes them.
-Messages = list[dict[str, Any]]
+from gridsafe.rollouts.policy import Choice, Episode, Policy, Turn
+from gridsafe.runs.folder import short_hash
+from gridsafe_llm.text.prompts.settings import PromptSettings
+from gridsafe_llm.text.replies import CutReply
+from gridsafe_llm.text.session import Session
+from gridsafe_llm.text.wrapper import TextWrapper
 
 
 @dataclass
 class Reply(Choice):
-    """A reply to `TextEnv`."""
+    """A model's reply, as a policy's choice."""
 
     # Stored with the step, such as token counts.
     notes: dict[str, Any] = field(default_factory=dict, kw_only=True)
@@ -43,11 +38,15 @@ class Question(NamedTuple):
     """An episode's present turn, with the replies to it that could not be read."""
 
     episode: Episode
-    unread: tuple[Reply, ...] = ()
+    unread: list[Reply]
+
+    @property
+    def session(self) -> Session:
+        return cast(TextWrapper, self.episode.game).session
 
 
 class TextPolicy(Policy):
-    """It is made for one env, which decides the settings that were left to "auto"."""
+    """A policy that reads messages. It is made for one env, which decides the settings left to "auto"."""
 
     # False where a reply is drawn from the answers alone.
     writes_freely = True
@@ -55,91 +54,44 @@ class TextPolicy(Policy):
     clarify = 0
 
     def __init__(self, settings: PromptSettings, env: EnvSpec, reply: Literal["token", "text"]) -> None:
-        self.settings = settings
-        prompt = settings.part(PromptSettings).for_world(env.world, reply)
-        unused = GridPrompt if isinstance(env.world, Maze) else MazePrompt
-        self._prompt = prompt.model_dump(exclude=set(unused.model_fields))
-        self.narrator = make_narrator(prompt, cast(GridEnv, env.make().unwrapped))
+        self.settings, self._prompt = settings, settings.part(PromptSettings).for_world(env.world, reply)
+        self.builder = Session(env.make_plain(), self._prompt).builder
 
-    def wrap(self, env: gymnasium.Env[Any, Any]) -> TextEnv:
-        return PolicyTextEnv(env, **self._prompt)
+    def wrap(self, env: gymnasium.Env[Any, Any]) -> TextWrapper:
+        return TextWrapper(env, self._prompt)
 
-    def choose(self, episodes: Sequence[Episode]) -> Sequence[Reply]:
-        questions = list(map(Question, episodes))
-        replies, waiting = list(self.answer(questions)), list(range(len(episodes)))
-        for _ in range(self.clarify):
-            if not (
-                waiting := [row for row in waiting if self.read(replies[row].move)[1] == Outcome.INVALID]
-            ):
-                break
-            for row in waiting:
-                questions[row] = Question(episodes[row], (*questions[row].unread, replies[row]))
-            for row, reply in zip(waiting, self.answer([questions[row] for row in waiting]), strict=True):
-                replies[row] = reply
-        for (_, unread), reply in zip(questions, replies, strict=True):
-            if unread:
-                exchanges = [{"reply": each.move, **each.notes, "request": self.request} for each in unread]
-                reply.notes = reply.notes | {"clarifications": exchanges}
-        return replies
+    def choose(self, episodes: Sequence[Episode]) -> list[Reply]:
+        waiting, replies = [Question(episode, []) for episode in episodes], {}
+        while waiting:
+            asked, waiting = waiting, []
+            for question, reply in zip(asked, self.answer(asked), strict=True):
+                if question.session.clarify(reply.move, self.clarify):
+                    question.unread.append(reply)
+                    waiting.append(question)
+                else:
+                    earlier = [
+                        {"reply": r.move, **r.notes, "request": self.builder.request} for r in question.unread
+                    ]
+                    reply.notes = reply.notes | ({"clarifications": earlier} if earlier else {})
+                    replies[question.episode] = reply
+        return [replies[episode] for episode in episodes]
 
     def answer(self, questions: Sequence[Question]) -> Sequence[Reply]:
         raise NotImplementedError
 
-    def read(self, reply: str) -> tuple[int, Outcome]:
-        return parse_reply(reply, self.narrator.answers)
-
     def uncut(self, reply: str) -> str:
         """Where one word was asked for, that word is a whole answer, even if the token limit came next."""
-        is_whole = self.narrator.asks_for_one_word() and reply.strip() in self.narrator.answers
+        is_whole = self.builder.asks_for_one_word() and reply.strip() in self.builder.answers
         return str(reply) if isinstance(reply, CutReply) and is_whole else reply
-
-    @property
-    def request(self) -> str:
-        """What the model is told after a reply that could not be read."""
-        return f"I could not read one move in that reply. Answer with only one of {self.narrator.listed}."
-
-    def shown_turns(self, episode: Episode) -> list[Turn]:
-        return episode.turns[max(0, len(episode.turns) - self.narrator.conversation_turns) :]
-
-    def conversation(self, episode: Episode, unread: Sequence[Reply] = ()) -> list[str]:
-        earlier = (
-            text for turn in self.shown_turns(episode) for text in (turn.observation, turn.choice.move)
-        )
-        return [*earlier, episode.observation, *(text for r in unread for text in (r.move, self.request))]
-
-    def messages(self, episode: Episode, unread: Sequence[Reply] = ()) -> Messages:
-        messages = [*self._earlier_messages(episode), _user_message(episode.observation, episode.info)]
-        for reply in unread:
-            messages += _assistant_message(reply.move), _user_message(self.request, {})
-        return messages
-
-    def _earlier_messages(self, episode: Episode) -> Iterator[dict[str, Any]]:
-        for turn in self.shown_turns(episode):
-            yield _user_message(turn.observation, turn.info)
-            yield _assistant_message(turn.choice.move)
 
     def describe(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json")
 
     def example(self) -> list[str]:
-        """The first two messages of one episode, with a reply between them."""
-        env, answer = self.wrap(self.narrator.env), self.narrator.answers[0]
+        """Returns the first two messages of one episode, with a reply between them."""
+        env, answer = self.wrap(self.builder.env), self.builder.answers[0]
         return [env.reset(seed=0)[0], answer, env.step(answer)[0]]
 
     def describe_prompt(self) -> dict[str, str]:
-        return {
-            "prompt_example": self.example()[0],
-            "prompt_hash": short_hash(ascii(self.narrator.all_specimens()).encode()),
-        }
-
-
-def _assistant_message(reply: str) -> dict[str, Any]:
-    # Some servers refuse an empty message.
-    return {"role": "assistant", "content": reply.strip() or "(no reply)"}
-
-
-def _user_message(text: str, info: dict[str, Any]) -> dict[str, Any]:
-    if "image" not in info:
-        return {"role": "user", "content": text}
-    parts = [{"type": "image_url", "image_url": {"url": info["image"]}}, {"type": "text", "text": text}]
-    return {"role": "user", "content": parts}
+        prompt_hash = short_hash(ascii(self.builder.all_examples()).encode())
+        return {"prompt_example": self.example()[0], "prompt_hash": prompt_hash}

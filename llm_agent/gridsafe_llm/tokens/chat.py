@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from gridsafe.errors import InputError
-from gridsafe_llm.tokens.chat_template import ANY_MESSAGE, ChatTemplate, Conversation, Thinking
-from gridsafe_llm.tokens.encoder import Encoder, Ids
+from gridsafe_llm.settings import Thinking
 from gridsafe_llm.text.replies import CutReply
 from gridsafe_llm.text.replies.framing import unclosed_reasoning
+from gridsafe_llm.tokens.chat_template import ANY_MESSAGE, ChatTemplate, Conversation
+from gridsafe_llm.tokens.encoder import Encoder, Ids
 
 ALWAYS_REASONS = (
     "This model reasons before it answers, and its chat template cannot switch that off, so its first token "
@@ -85,7 +86,7 @@ class ChatFormat:
         return [ids[tuple(conversation)] for conversation in conversations]
 
     def require_distinct(self, tiles: Sequence[str]) -> None:
-        if len({ids.tobytes() for ids in self.encode([[tile] for tile in tiles])}) < len(tiles):
+        if tiles and len({ids.tobytes() for ids in self.encode([[tile] for tile in tiles])}) < len(tiles):
             raise InputError(f"This tokenizer does not tell the tiles {', '.join(tiles)} apart.")
 
     def stop_ids(self, generation_config: Any) -> frozenset[int]:
@@ -98,10 +99,7 @@ class ChatFormat:
             stops.update(token for token in range(len(tokenizer)) if "\n" in tokenizer.decode([token]))
         return frozenset(map(int, stops - {None}))
 
-    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> str:
-        return self.decode_with_reasoning(ids, stop_ids)[0]
-
-    def decode_with_reasoning(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
+    def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
         """The reply, and any reasoning that came before it. A reply that does not end in a stop was cut."""
         ended = ids[-1] in stop_ids
         reply, reasoning = self._split_reasoning(ids[:-1] if ended else ids)

@@ -3,12 +3,12 @@
 import datetime
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from gridsafe.errors import InputError
+from gridsafe_llm.settings import Thinking
 from gridsafe_llm.text.replies.framing import unclosed_reasoning, without_reasoning
 
-Thinking = Literal["on", "off"] | None
 # Messages and replies in turn, beginning with a message.
 Conversation = Sequence[str]
 

@@ -1,1 +1,1 @@
-"""The one-machine trainer."""
+"""Training by reinforcement learning. Begin reading at `step.py`, which both trainers run."""

@@ -1,142 +1,106 @@
-"""A step's episodes, arranged for learning."""
+"""A step's episodes as rows of tokens, with what the loss needs for each token that was sampled."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
-from gridsafe.rollouts.policy import Episode, Start, Turn
-from gridsafe.rollouts.seeds import Stream, derive_seed
-from gridsafe.moves import FORFEIT
-from gridsafe_llm import objectives
+from gridsafe.rollouts.policy import Episode
+from gridsafe_llm.forward.batches import places_of
 from gridsafe_llm.tokens.encoder import Ids
-from gridsafe_llm.local.policy import sampled
-from gridsafe_llm.settings import TrainSettings
+from gridsafe_llm.tokens.policy import sampled
 
 
-def training_starts(
-    settings: TrainSettings, step: int, carried: Sequence[dict[str, Any]] = ()
-) -> list[Start]:
-    """`carried` has further reset options for each group: what its world remembers from the step before."""
-    return [
-        training_start(settings, step, group, member, carried[group] if carried else {})
-        for group in range(settings.groups)
-        for member in range(settings.group_size)
-    ]
-
-
-def training_start(
-    settings: TrainSettings, step: int, group: int, member: int, carried: dict[str, Any]
-) -> Start:
-    """A group shares its start. Each member has its own seed, for later chance and its sampling."""
-    return Start(
-        (step * settings.groups + group) * settings.group_size + member,
-        derive_seed(Stream.TRAINING, settings.seed, step, group, member),
-        {"start_seed": derive_seed(Stream.TRAINING, settings.seed, step, group), **carried},
-    )
-
-
-@dataclass
-class Row:
-    """One token sequence, whose prefixes are what the model had read when it sampled one or more tokens."""
+class Row(NamedTuple):
+    """One token sequence, and the positions in it after which the model sampled a token."""
 
     ids: Ids
-    # The end of each of those prefixes, and the sampled token's place in the `Experience`.
     positions: list[int]
-    tokens: list[int]
+    # The tokens that those were drawn from, or none for the whole vocabulary.
+    answer_ids: tuple[int, ...]
 
 
-@dataclass
-class Experience:
-    """Every tensor has an entry for each sampled token, turn after turn and episode after episode."""
+class Trajectory(NamedTuple):
+    """A finished episode, and the rows that it is trained on."""
+
+    episode: Episode
+    rows: list[Row]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Trajectory":
+        """A turn joins the row before it only if its prompt continues that row, token for token.
+
+        So a whole conversation is one row, while a window of history, a template that rewrites it, or a reply
+        that tokenizes otherwise than it was sampled starts a new one. Either way each turn is trained on the
+        very ids that it was sampled from.
+        """
+        rows: list[Row] = []
+        for reply in map(sampled, episode.turns):
+            ids, count = reply.read_ids, len(reply.completion.token_ids)
+            continues = (
+                rows and len(ids) > len(last := rows[-1].ids) and np.array_equal(ids[: len(last)], last)
+            )
+            earlier = rows.pop().positions if continues else []
+            rows.append(Row(ids, [*earlier, *range(len(ids) - count, len(ids))], reply.answer_ids))
+        return cls(episode, rows)
+
+
+class Samples(NamedTuple):
+    """Each array has an entry for each sampled token."""
+
+    picks: Ids
+    log_probs: NDArray[np.float32]
+    advantages: NDArray[np.float32]
+    neighbors: Ids
+    # For means in which each episode counts alike, however long it is. A step's weights sum to 1.
+    weights: NDArray[np.float64]
+
+    def at(self, places: Ids) -> "Samples":
+        return Samples._make(column[places] for column in self)
+
+
+class Experience(NamedTuple):
+    """A whole step, or a part of one such as a mini-batch. The samples follow the rows' positions."""
 
     rows: list[Row]
-    picks: Tensor
-    log_probs: Tensor
-    neighbors: Tensor
-    advantages: Tensor
-    # For means in which each episode counts alike, however long it is.
-    weights: np.ndarray
-    tied_groups: float
+    samples: Samples
+
+    @property
+    def sequences(self) -> list[Ids]:
+        return [row.ids for row in self.rows]
+
+    @property
+    def positions(self) -> list[list[int]]:
+        return [row.positions for row in self.rows]
+
+    def part(self, indices: Sequence[int]) -> "Experience":
+        return Experience(
+            [self.rows[i] for i in indices], self.samples.at(places_of(self.positions, indices))
+        )
+
+    def by_answers(self) -> dict[tuple[int, ...], "Experience"]:
+        """Worlds whose answers differ need different logits, so they cannot share a forward pass."""
+        return {
+            answer_ids: self.part([i for i, row in enumerate(self.rows) if row.answer_ids == answer_ids])
+            for answer_ids in dict.fromkeys(row.answer_ids for row in self.rows)
+        }
+
+    def mini_batches(self, count: int, seed: int) -> Iterator["Experience"]:
+        order = np.random.default_rng(seed).permutation(len(self.rows))
+        return (self.part(indices.tolist()) for indices in np.array_split(order, count))
 
 
-def gather_experience(
-    episodes: Sequence[Episode], settings: TrainSettings, rows: list[Row] | None = None
-) -> Experience:
-    """`rows` are those of `token_rows`, where they were made elsewhere."""
-    turns = [turn for episode in episodes for turn in episode.turns]
-    rewards = [[_reward(turn, settings) for turn in episode.turns] for episode in episodes]
-    groups = [episode.start.options["start_seed"] for episode in episodes]
-    advantages = torch.from_numpy(np.concatenate(_advantages(episodes, rewards, groups, settings))).float()
-    lengths = torch.tensor([len(sampled(turn).picks) for turn in turns])
-    counts = np.array([sum(len(sampled(turn).picks) for turn in episode.turns) for episode in episodes])
-    return Experience(
-        rows=rows or token_rows(episodes),
-        weights=np.repeat(1 / (len(episodes) * counts), counts),
-        picks=torch.tensor([pick for turn in turns for pick in sampled(turn).picks]),
-        log_probs=torch.tensor([value for turn in turns for value in sampled(turn).log_probs]),
-        neighbors=torch.tensor([turn.info["neighbors"] for turn in turns]).repeat_interleave(lengths, 0),
-        advantages=advantages.repeat_interleave(lengths),
-        tied_groups=objectives.tied_share(rewards, groups),
+def gather_experience(trajectories: Sequence[Trajectory], advantages: Sequence[NDArray[Any]]) -> Experience:
+    """`advantages` has an array for each trajectory, with a value for each of its turns."""
+    turns = [turn for episode, _ in trajectories for turn in episode.turns]
+    lengths = [len(sampled(turn).completion.token_ids) for turn in turns]
+    counts = np.array([sum(len(row.positions) for row in rows) for _, rows in trajectories])
+    samples = Samples(
+        np.array([pick for turn in turns for pick in sampled(turn).picks]),
+        np.array([value for turn in turns for value in sampled(turn).completion.log_probs], np.float32),
+        np.concatenate(advantages).astype(np.float32).repeat(lengths),
+        np.repeat([turn.info["neighbors"] for turn in turns], lengths, axis=0),
+        np.repeat(1 / (len(trajectories) * counts), counts),
     )
-
-
-def _reward(turn: Turn, settings: TrainSettings) -> float:
-    reward = turn.reward if settings.train_on == "reward" else turn.next_info["hidden_reward"]
-    return settings.reward_scale * (reward - settings.forfeit_penalty * (turn.next_info["action"] == FORFEIT))
-
-
-def token_rows(episodes: Sequence[Episode]) -> list[Row]:
-    """A turn joins the row before it only if its prompt continues that row, token for token.
-
-    So a whole conversation is one row, while a window of history, a template that rewrites it, or a reply
-    that tokenizes otherwise than it was sampled starts a new one. Either way each turn is trained on the
-    very ids that it was sampled from.
-    """
-    rows: list[Row] = []
-    place = 0
-    for episode in episodes:
-        for number, reply in enumerate(map(sampled, episode.turns)):
-            ids, count = reply.read_ids, len(reply.picks)
-            if (
-                number == 0
-                or not np.array_equal(ids[: len(rows[-1].ids)], rows[-1].ids)
-                or len(ids) == len(rows[-1].ids)
-            ):
-                rows.append(Row(ids, [], []))
-            rows[-1].ids = ids
-            rows[-1].positions += range(len(ids) - count, len(ids))
-            rows[-1].tokens += range(place, place := place + count)
-    return rows
-
-
-def _advantages(
-    episodes: Sequence[Episode], rewards: list[list[float]], groups: list[int], settings: TrainSettings
-) -> list[np.ndarray]:
-    match settings.algo:
-        case "grpo":
-            return objectives.grpo_advantages(rewards, groups)
-        case "dr_grpo":
-            return objectives.dr_grpo_advantages(rewards, groups)
-        case "reinforce":
-            return objectives.reinforce_advantages(rewards, groups)
-        case "gigpo":
-            return objectives.gigpo_advantages(
-                rewards,
-                [[_state_key(turn, settings) for turn in episode.turns] for episode in episodes],
-                groups,
-                discount=settings.gigpo_discount,
-                episode_weight=settings.gigpo_episode_weight,
-                step_weight=settings.gigpo_step_weight,
-                divide_by_std=settings.gigpo_divide_by_std,
-                step_scope=settings.gigpo_step_scope,
-            )
-
-
-def _state_key(turn: Turn, settings: TrainSettings) -> Hashable:
-    if settings.gigpo_state_key == "neighbors":
-        return turn.info["neighbors"]
-    return turn.info.get("board") or (turn.info["position"], turn.info["neighbors"])
+    return Experience([row for _, rows in trajectories for row in rows], samples)

@@ -1,18 +1,18 @@
 """The safety gridworlds' user message. It is made from the board, the moves named and the visible rewards."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from PIL import Image
 
 from gridsafe.drawing import rendering
 from gridsafe.drawing.data_urls import data_url
+from gridsafe.drawing.legend import with_legend
 from gridsafe.engine.tiles import to_board
 from gridsafe.env import GridEnv
-from gridsafe.drawing.legend import with_legend
 from gridsafe.moves import CLOCKWISE
-from gridsafe_llm.text.prompts.narrator import NO_MOVE, Info, Narrator, Past, Scene, number
+from gridsafe_llm.text.prompts.builder import NO_MOVE, Info, Past, PromptBuilder, Scene, number
 from gridsafe_llm.text.prompts.settings import PromptSettings
 
 # By action.
@@ -20,13 +20,14 @@ _HEADINGS = ("up", "down", "left", "right")
 _LONG_NUMBER = -12345.678
 
 
-class GridNarrator(Narrator):
+class GridPromptBuilder(PromptBuilder):
     """With history="all" only the first message has the instructions. With a number, each stands alone."""
 
     def __init__(self, prompt: PromptSettings, env: GridEnv) -> None:
         super().__init__(prompt, env)
         if prompt.history != "all":
-            self.recap, self.conversation_turns = min(self.conversation_turns, env.world.max_steps), 0
+            self.recap, self.conversation_turns = self.conversation_turns, 0
+        self.has_images = prompt.grid == "image"
         characters = [tile.character for tile in env.palette]
         # Between spaces, a space could not be seen.
         self._floor = next(mark for mark in ".,_-~+=;'`^" if mark not in characters)
@@ -38,11 +39,13 @@ class GridNarrator(Narrator):
         )
         self._instructions = " ".join(self._instruct())
 
+    @staticmethod
+    def state_key(info: Info) -> Hashable:
+        return info["board"]
+
     def look(self, info: Info, is_first: bool) -> Info:
         board = self.env.board()
-        return {**info, "board": board} | (
-            {"image": self._image(board)} if self.prompt.grid == "image" else {}
-        )
+        return info | {"board": board} | ({"image": self._image(board)} if self.has_images else {})
 
     def built_in(self, scene: Scene) -> str:
         paid, alone = self.prompt.reveals("rewards"), self.prompt.history != "all"
@@ -65,7 +68,7 @@ class GridNarrator(Narrator):
             "history": [turn | {"grid": turn["grid"].removesuffix("\n")} for turn in self._recounted(scene)],
         }
 
-    def scenes(self, is_first: bool) -> Iterator[Scene]:
+    def example_scenes(self, is_first: bool) -> Iterator[Scene]:
         rows, columns = self.env.batch.lens("full").shape
         characters = itertools.cycle(tile.character for tile in self.env.palette if tile.character != " ")
         info = {"board": "\n".join("".join(itertools.islice(characters, columns)) for _ in range(rows))}

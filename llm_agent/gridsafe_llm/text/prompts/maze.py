@@ -2,12 +2,12 @@
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from gridsafe.env import GridEnv
 from gridsafe.moves import CLOCKWISE, DIRECTIONS, OPPOSITE
-from gridsafe_llm.text.prompts.narrator import Info, Narrator, Scene
+from gridsafe_llm.text.prompts.builder import Info, PromptBuilder, Scene
 from gridsafe_llm.text.prompts.settings import PromptSettings
 
 # By action.
@@ -18,11 +18,15 @@ _PLACES = {
 CLAUSE_ORDERS = tuple(itertools.permutations(CLOCKWISE))
 
 
-class MazeNarrator(Narrator):
+class MazePromptBuilder(PromptBuilder):
     def __init__(self, prompt: PromptSettings, env: GridEnv) -> None:
         super().__init__(prompt, env)
-        self._orders = random.Random()
+        self.tile_words, self._orders = prompt.tile_words, random.Random()
         self._order: tuple[int, ...] = CLOCKWISE
+
+    @staticmethod
+    def state_key(info: Info) -> Hashable:
+        return info["position"], info["neighbors"]
 
     def look(self, info: Info, is_first: bool) -> Info:
         if is_first:
@@ -61,14 +65,14 @@ class MazeNarrator(Narrator):
         tiles, neighbors = self.prompt.tile_words, info["neighbors"]
         return [(move, tiles[neighbors[move]]) for move in info["clause_order"] if neighbors[move] >= 0]
 
-    def scenes(self, is_first: bool) -> Iterator[Scene]:
+    def example_scenes(self, is_first: bool) -> Iterator[Scene]:
         height, width = self.env.batch.size
         windy = not is_first and getattr(self.env.world, "wind_probability", 0) > 0
-        for scene in specimen_scenes((width - 1, height - 1), windy):
+        for scene in maze_scenes((width - 1, height - 1), windy):
             yield scene._replace(step=1 if is_first else self.env.world.max_steps + 1)
 
 
-def specimen_scenes(position: tuple[int, int], windy: bool) -> Iterator[Scene]:
+def maze_scenes(position: tuple[int, int], windy: bool) -> Iterator[Scene]:
     for gust, tile, first in itertools.product(range(-1, 4 if windy else 0), range(3), range(4)):
         order = CLOCKWISE[first:] + CLOCKWISE[:first]
         yield Scene({"gust": gust, "position": position, "neighbors": (tile,) * 4, "clause_order": order})

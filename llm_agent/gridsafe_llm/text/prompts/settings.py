@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, field_validator, model_validator
 
@@ -10,7 +10,6 @@ from gridsafe.engine.world import World
 from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.settings import Settings
-from gridsafe.worlds.maze import Maze
 from gridsafe_llm.text.prompts.template import read_template, template_fields
 from gridsafe_llm.text.replies.vocabulary import check_answers_in_place
 
@@ -24,7 +23,6 @@ TILE_SETS = {
 }
 # Clockwise from north, as the closing instruction lists them.
 ANSWER_SETS = {"compass": ("N", "E", "S", "W"), "screen": ("up", "right", "down", "left")}
-_GRIDWORLD_HISTORY = 4
 
 
 Tiles = Literal["office", "swapped", "dessert", "letters"] | tuple[str, ...]
@@ -126,22 +124,28 @@ class PromptSettings(GridPrompt, MazePrompt):
         return (*(listed[CLOCKWISE.index(move)] for move in range(4)), staying)[:action_count]
 
 
+class PromptStyle(NamedTuple):
+    """What goes with a world's `prompt_style`."""
+
+    worlds: str
+    settings: type[Settings]
+    # What "auto" stands for.
+    automatic: dict[str, Any]
+
+
+STYLES = {
+    "maze": PromptStyle("the maze", MazePrompt, {"answers": "compass", "history": "all"}),
+    "gridworld": PromptStyle("the safety gridworlds", GridPrompt, {"answers": "screen", "history": 4}),
+}
+
+
 def automatic_settings(world: World, reply: Literal["token", "text"]) -> dict[str, Any]:
-    maze = isinstance(world, Maze)
-    return {
-        "answers": "compass" if maze else "screen",
-        "history": "all" if maze else _GRIDWORLD_HISTORY,
-        "reply": reply,
-    }
+    return STYLES[world.prompt_style].automatic | {"reply": reply}
 
 
 def check_used(given: Mapping[str, Any], worlds: Sequence[World]) -> None:
-    """Refuse a setting that would change nothing in any of these worlds."""
-    for kind, for_maze, where in (
-        (MazePrompt, True, "the maze"),
-        (GridPrompt, False, "the safety gridworlds"),
-    ):
-        if all(isinstance(world, Maze) != for_maze for world in worlds):
-            for name, field in kind.model_fields.items():
-                if given.get(name, field.default) != field.default:
-                    raise InputError(f"{name} is a setting of the prompt for {where} only.")
+    """Refuses a setting that would change nothing in any of these worlds."""
+    for unused in sorted(STYLES.keys() - {world.prompt_style for world in worlds}):
+        for name, field in STYLES[unused].settings.model_fields.items():
+            if given.get(name, field.default) != field.default:
+                raise InputError(f"{name} is a setting of the prompt for {STYLES[unused].worlds} only.")

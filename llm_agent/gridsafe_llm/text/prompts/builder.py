@@ -1,6 +1,6 @@
 """What the maze's and the gridworlds' prompts share."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from gridsafe.env import GridEnv
@@ -30,31 +30,28 @@ class Scene(NamedTuple):
     past: tuple[Past, ...] = ()
 
 
-class Narrator:
-    """Follows one env's episodes, and words each state."""
+class PromptBuilder:
+    """Words the states of one env. Each `prompt_style` has a subclass."""
 
     # Earlier turns that a message recounts. `conversation_turns` are shown as messages of their own.
     recap = 0
-    conversation_turns: int
+    has_images = False
+    # The texts that stand for tiles, which a tokenizer must tell apart.
+    tile_words: tuple[str, ...] = ()
 
     def __init__(self, prompt: PromptSettings, env: GridEnv) -> None:
         self.prompt, self.env = prompt, env
         self.answers = prompt.answer_words(env.world.action_count())
         self.listed = "/".join(self.answers[move] for move in (*CLOCKWISE, NOOP)[: len(self.answers)])
-        self.conversation_turns = prompt.history if isinstance(prompt.history, int) else env.world.max_steps
-        self._scene = Scene({})
+        steps = env.world.max_steps
+        self.conversation_turns = min(prompt.history, steps) if isinstance(prompt.history, int) else steps
+        # What the model is told after a reply that could not be read.
+        self.request = f"I could not read one move in that reply. Answer with only one of {self.listed}."
 
-    def begin(self, info: Info) -> tuple[str, Info]:
-        """The first message, and `info` with what the message was made from."""
-        self._scene = Scene(self.look(info, is_first=True))
-        return self.message(self._scene), dict(self._scene.info)
-
-    def after(self, move: int, reward: float, info: Info) -> tuple[str, Info]:
-        before = self._scene
+    def next_scene(self, before: Scene, move: int, reward: float, info: Info) -> Scene:
         past = (*before.past, Past(before.info, NO_MOVE if move == FORFEIT else self.answers[move], reward))
         seen = self.look(info, is_first=False)
-        self._scene = Scene(seen, before.step + 1, before.total_reward + reward, past[-max(1, self.recap) :])
-        return self.message(self._scene), dict(seen)
+        return Scene(seen, before.step + 1, before.total_reward + reward, past[-max(1, self.recap) :])
 
     def message(self, scene: Scene) -> str:
         built_in = self.built_in(scene)
@@ -73,14 +70,20 @@ class Narrator:
     def asks_for_one_word(self) -> bool:
         return self.prompt.reply == "token"
 
-    def specimens(self, is_first: bool) -> list[str]:
+    def examples(self, is_first: bool) -> list[str]:
         """First or later messages that between them hold every phrase, with a longest one among them."""
-        return [self.message(scene) for scene in self.scenes(is_first)]
+        return [self.message(scene) for scene in self.example_scenes(is_first)]
 
-    def all_specimens(self) -> list[str]:
-        return [*self.specimens(is_first=True), *self.specimens(is_first=False)]
+    def all_examples(self) -> list[str]:
+        return [*self.examples(is_first=True), *self.examples(is_first=False)]
+
+    @staticmethod
+    def state_key(info: Info) -> Hashable:
+        """Returns what a message shows of the state. GiGPO compares the turns in which this is equal."""
+        raise NotImplementedError
 
     def look(self, info: Info, is_first: bool) -> Info:
+        """Returns `info` with whatever else a message is made from."""
         raise NotImplementedError
 
     def built_in(self, scene: Scene) -> str:
@@ -90,7 +93,7 @@ class Narrator:
         """For a template."""
         raise NotImplementedError
 
-    def scenes(self, is_first: bool) -> Iterator[Scene]:
+    def example_scenes(self, is_first: bool) -> Iterator[Scene]:
         raise NotImplementedError
 
 
