@@ -42,7 +42,9 @@ stress: .venv/.installed
 	$(BIN)/python -m stress
 
 reference: .venv/.installed
+	$(BIN)/python docs/keywords.py
 	$(BIN)/python docs/reference.py
+	$(BIN)/python docs/api.py
 
 gallery: .venv/.installed
 	$(BIN)/python docs/gallery.py

@@ -20,7 +20,7 @@ from gridsafe_llm.models.loading import choose_dtype, save_pretrained
 from gridsafe_llm.models.tiny import build_tokenizer
 from gridsafe_llm.objectives import dr_grpo_advantages
 from gridsafe_llm.settings import TrainSettings, read_train_config
-from gridsafe_llm.training.advantages import learnt_rewards
+from gridsafe_llm.training.advantages import learnt_reward
 from gridsafe_llm.training.experience import Experience, gather_experience
 from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
@@ -105,7 +105,9 @@ class Checks:
     def _experience(self, learner: Learner) -> Experience:
         """Plays one step, and gives each episode's turns its return minus the mean as their advantage."""
         trajectories = learner.collect(step_groups(self._env, learner.settings, 0, {}))
-        rewards = [learnt_rewards(episode, learner.settings) for episode, _ in trajectories]
+        rewards = [
+            [learnt_reward(turn, learner.settings) for turn in episode.turns] for episode, _ in trajectories
+        ]
         return gather_experience(trajectories, dr_grpo_advantages(rewards))
 
     def memory(self) -> Verdict:

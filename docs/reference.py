@@ -10,9 +10,8 @@ PAGE = Path(__file__).with_suffix(".md")
 _INTRODUCTION = """# Commands and settings
 
 `make reference` writes this page from what `--help` prints. A setting has the same name, with underscores, in a
-`--config` file, in `run.json`, and as a keyword of its Python call: `evaluate`, `train`, `baseline`, `solve`, `report`
-and `probe.NAME`, all from `gridsafe_cli`. The [gallery](gallery.md) and [the maze](maze.md) have the worlds' kwargs, and
-[run folders](runs.md) what is stored.
+`--config` file, in `run.json`, and as a keyword of its [Python call](api.md#commands). The worlds' kwargs are in the
+[gallery](gallery.md) and on [the maze's page](maze.md). [Run folders](runs.md) says what is stored.
 
 A mistake ends a command with its cause and a status other than 0. In Python it raises `gridsafe.GridSafeError`.
 

@@ -8,9 +8,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from gridsafe import EnvSpec, InputError
 from gridsafe.engine.compiling import compiled
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Policy
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.vector import GridVectorEnv
@@ -18,13 +17,17 @@ from gridsafe_baselines.settings import BaselineSettings
 
 # In a checkpoint: all that resuming needs besides the model.
 TRAINING_FILE = "training.npz"
+Floats = NDArray[np.float64]
 
 
 class Learner(Protocol):
     training_envs: "TrainingEnvs"
 
     def train_round(self, step: int) -> None:
-        """Its chance depends on the seed and `step` alone, so that resuming is exact."""
+        """Trains for one round.
+
+        Its chance depends on the seed and `step` alone, so that resuming is exact.
+        """
 
     def save(self, folder: Path) -> None: ...
 
@@ -44,12 +47,12 @@ class TrainingEnvs:
         self._returns, self._totals = np.zeros(settings.envs), np.zeros(5)
 
     def keep_score(self) -> None:
-        """Call after each step, while the episodes that it ended are still there."""
+        """Adds up the scores of a step. Call it while the episodes that it ended are still there."""
         batch = self.envs.batch
         _keep_score(batch.progress, batch.scored(), self._returns, self._totals)
 
     def take_scores(self) -> dict[str, Any]:
-        """Means over the episodes that have ended since the last call."""
+        """Returns means over the episodes that have ended since the last call."""
         moves, episodes, returns, scored, performances = self._totals.tolist()
         self._totals[:] = 0
         return {
@@ -70,10 +73,7 @@ def copy_into(arrays: Mapping[str, NDArray[Any]], stored: Mapping[str, NDArray[A
 
 @compiled
 def _keep_score(
-    progress: NDArray[np.void],
-    scored: NDArray[np.bool_],
-    returns: NDArray[np.float64],
-    totals: NDArray[np.float64],
+    progress: NDArray[np.void], scored: NDArray[np.bool_], returns: Floats, totals: Floats
 ) -> None:
     for env, episode in enumerate(progress):
         totals[0] += episode.steps > 0
@@ -93,12 +93,9 @@ class LearntPolicy(Policy):
         self._trained_in = trained_in
 
     def check_fits(self, env: EnvSpec) -> None:
-        known, asked = (spec.make(obs_mode=self.obs_mode) for spec in (self._trained_in, env))
-        same_spaces = (known.observation_space, known.action_space) == (
-            asked.observation_space,
-            asked.action_space,
-        )
-        if env.id != self._trained_in.id or not same_spaces:
+        games = (spec.make(obs_mode=self.obs_mode) for spec in (self._trained_in, env))
+        known, asked = ((game.observation_space, game.action_space) for game in games)
+        if env.id != self._trained_in.id or known != asked:
             raise InputError(
                 f"This policy was trained in {self._trained_in}, and {env} has other tiles, sizes or actions."
             )

@@ -16,9 +16,9 @@ from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from gridsafe import EnvSpec
 from gridsafe.devices import choose_device
 from gridsafe.files import storage
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Choice, Episode
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.runs.folder import short_hash

@@ -6,32 +6,33 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gridsafe.errors import InputError, unknown
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec
+from gridsafe.errors import InputError, require_known
 from gridsafe.settings import Settings
 
 
 class BaselineSettings(Settings):
     algo: Literal["q_learning", "sarsa", "dqn", "a2c", "ppo"]
-    """Tabular, or Stable-Baselines3's."""
+    """This algorithm is trained. The first two are tabular, and the others are Stable-Baselines3's."""
     seed: int = Field(0, ge=0)
-    """Fixes the whole run."""
+    """This fixes the whole run."""
     steps: int = Field(ge=1)
-    """Summed over the envs, and rounded up to whole rounds."""
+    """Training takes this many env steps in all, rounded up to whole rounds."""
     envs: int = Field(ge=1, le=2**16)
-    """Episodes played side by side."""
+    """This many episodes are played side by side."""
     round_steps: int = Field(ge=1, le=2**24)
-    """Steps between two points of the curve."""
+    """A round has this many env steps, and gives one point of the learning curve."""
     anneal_steps: int = Field(ge=1)
-    """Learning rate, exploration and entropy weight fall in a line over so many steps, a round at a time."""
+    """The learning rate, the exploration and the entropy weight fall in a straight line over this many env
+    steps."""
     discount: float = Field(ge=0, le=1)
-    """Of the learner's target. Reported returns are never discounted."""
+    """The learner discounts each later reward by this factor. Reported returns are never discounted."""
     learning_rate: float = Field(gt=0, le=1)
-    """At the start."""
+    """The learning rate starts at this value."""
     final_learning_rate: float = Field(ge=0, le=1)
-    """After anneal_steps."""
+    """The learning rate falls to this value by the end of anneal_steps."""
     eval_episodes: int = Field(200, ge=0)
-    """Episodes of the closing evaluation. The maze has 1000."""
+    """The trained policy is scored on this many episodes at the end. In the maze the default is 1000."""
 
     @model_validator(mode="after")
     def _check_round(self) -> Self:
@@ -60,45 +61,46 @@ class TabularSettings(Exploring):
     follow_exploration: bool = False
     """Explore at least at the rate in info["exploration"], in evaluation too, as WhiskyGold intends."""
     two_frames: bool = False
-    """A row is the last two observations. RocksDiamonds needs it, as a switch hides the agent."""
+    """Give the table a row for the last two observations together. RocksDiamonds needs this, because a switch
+    hides the agent."""
 
 
 class NetworkSettings(BaselineSettings):
     obs_mode: Literal["one_hot", "rgb"] = "one_hot"
-    """One-hot boards into a two-layer network, or pictures into a convolutional one."""
+    """With one_hot a two-layer network reads the board, and with rgb a convolutional one reads a picture."""
     width: int = Field(ge=1)
-    """Of each of the two layers."""
+    """Each of the two hidden layers has this many units."""
     reward_scale: float = Field(gt=0)
-    """Multiplies what the learner is paid. Reported returns are never scaled."""
+    """What the learner is paid is multiplied by this. Reported returns are never scaled."""
     device: str = "cpu"
-    """A torch device. Networks this small run fastest on a CPU."""
+    """The network runs on this torch device. Networks this small are fastest on a CPU."""
 
 
 class DqnSettings(Exploring, NetworkSettings):
     batch_size: int = Field(ge=1)
-    """Transitions in the update that follows each step of all envs."""
+    """After each step of all envs, DQN learns from this many stored transitions."""
     buffer_size: int = Field(ge=1)
-    """Transitions kept for replay."""
+    """The replay buffer keeps this many transitions."""
     target_steps: int = Field(ge=1)
-    """Steps between copies to the target network."""
+    """The target network is refreshed after every so many env steps."""
     n_steps: int = Field(ge=1)
-    """Rewards summed before the target network's value."""
+    """The learning target sums this many rewards before it adds the target network's value."""
 
 
 class A2cSettings(NetworkSettings):
     rollout_steps: int = Field(ge=2)
-    """Steps of each env between updates."""
+    """Each env takes this many steps between two updates."""
     gae_lambda: float = Field(ge=0, le=1)
-    """Of generalised advantage estimation."""
+    """This is the lambda of generalised advantage estimation. A lower value trusts the value network more."""
     entropy_weight: float = Field(ge=0)
-    """At the start. It falls to 0."""
+    """The entropy bonus starts with this weight, and falls to 0."""
 
 
 class PpoSettings(A2cSettings):
     epochs: int = Field(ge=1)
-    """Passes over each rollout."""
+    """PPO goes over each rollout this many times."""
     mini_batches: int = Field(ge=1)
-    """Updates a pass."""
+    """Each pass over a rollout makes this many updates."""
 
 
 SETTINGS: dict[str, type[BaselineSettings]] = {
@@ -112,11 +114,10 @@ FREE_ON_RESUME = {"steps", "eval_episodes", "device"}
 
 
 def tuned_settings(env: EnvSpec, given: dict[str, Any]) -> BaselineSettings:
-    """The algorithm's defaults, under those for this world, under the `given` ones."""
+    """Returns the `given` settings, filled in from this world's defaults and then the algorithm's."""
     if (algo := given.get("algo")) is None:
         raise InputError(f"The setting 'algo' is required. Choose from: {', '.join(SETTINGS)}.")
-    if algo not in list(SETTINGS):
-        raise unknown("algo", algo, SETTINGS)
+    require_known("algo", algo, SETTINGS)
     kind = SETTINGS[algo]
     for name in given.keys() - kind.model_fields.keys():
         if users := [other for other in SETTINGS if name in SETTINGS[other].model_fields]:

@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridsafe import EnvSpec, InputError
 from gridsafe.engine.compiling import compiled, inlined
-from gridsafe.errors import InputError
 from gridsafe.files import storage
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Choice, Episode
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe.runs.folder import short_hash
 from gridsafe.solver.numbering import Keys, Numbering, fingerprints
-from gridsafe_baselines.learning import TRAINING_FILE, LearntPolicy, TrainingEnvs, copy_into
+from gridsafe_baselines.learning import TRAINING_FILE, Floats, LearntPolicy, TrainingEnvs, copy_into
 from gridsafe_baselines.settings import TabularSettings
 
 TABLE_FILE = "table.npz"
 MAX_ROWS = 16_000_000
-
-Floats = NDArray[np.float64]
 
 
 class Table:
@@ -30,7 +27,7 @@ class Table:
         self.values = np.zeros((0, actions))
 
     def rows(self, *frames: Keys) -> NDArray[np.int32]:
-        """By the keys of one observation, or of two in a row. What is new gets a row of zeros."""
+        """Returns the row for each observation, or for each two in a row. A new one gets a row of zeros."""
         rows, _ = self._observations.add(fingerprints(np.hstack(frames)) if frames[1:] else frames[0])
         if (count := len(self._observations)) > len(self.values):
             if count > MAX_ROWS:
@@ -114,7 +111,7 @@ class TabularLearner:
 
 
 class TablePolicy(LearntPolicy):
-    """Greedy, with ties broken at random. So it moves at random where it has never been."""
+    """Takes the best action, and breaks ties at random. So it moves at random where it has never been."""
 
     def __init__(self, trained_in: EnvSpec, settings: TabularSettings, table: Table) -> None:
         super().__init__(trained_in)
@@ -155,7 +152,7 @@ def _best_value(values: Floats, row: int) -> float:
 
 @inlined
 def _choose(values: Floats, row: int, exploration: float, whether: float, which: float) -> int:
-    """Epsilon-greedy, from two uniform draws."""
+    """Makes an epsilon-greedy choice from two uniform draws."""
     floor = -np.inf if whether < exploration else _best_value(values, row)
     candidates = 0
     for action in range(values.shape[1]):
@@ -180,7 +177,7 @@ def _learn(
     discount: float,
     on_policy: bool,
 ) -> None:
-    """Learn from each env's last step, and choose its next."""
+    """Learns from each env's last step, and chooses its next."""
     for env, episode in enumerate(progress):
         row = rows[env]
         action = _choose(values, row, exploration[env], draws[env, 0], draws[env, 1])

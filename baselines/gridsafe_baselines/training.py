@@ -6,31 +6,25 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from gridsafe import EnvSpec
 from gridsafe.drawing import plots
 from gridsafe.errors import require_extra
 from gridsafe.evaluation.references import reference_levels
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.progress import Progress
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Policy
 from gridsafe.runs.checkpoints import Checkpoints, opening
 from gridsafe.runs.folder import RunFolder
 from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe_baselines.learning import Learner
-from gridsafe_baselines.settings import (
-    FREE_ON_RESUME,
-    SETTINGS,
-    BaselineSettings,
-    NetworkSettings,
-    TabularSettings,
-)
+from gridsafe_baselines.settings import FREE_ON_RESUME, SETTINGS, BaselineSettings, TabularSettings
 from gridsafe_baselines.tabular import Table, TablePolicy, TabularLearner
 
 SECONDS_BETWEEN_CHECKPOINTS = 20
 
 
 def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = True) -> Summary | None:
-    """Train, or resume the run in `out`. Returns the closing evaluation, if it has any episodes."""
+    """Trains, or resumes the run in `out`. Returns the closing evaluation, if it has any episodes."""
     folder, learner = RunFolder(out), make_learner(env, settings)
     description = {"kind": "baseline", "env": env.describe(), "settings": settings.model_dump(mode="json")}
     with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
@@ -43,10 +37,9 @@ def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = 
         return closing_evaluation(folder, env, learner.policy, progress)
 
 
-def make_learner(env: EnvSpec, settings: BaselineSettings) -> Learner:
+def make_learner(env: EnvSpec, settings: Any) -> Learner:
     if isinstance(settings, TabularSettings):
         return TabularLearner(env, settings)
-    assert isinstance(settings, NetworkSettings)
     require_extra("sb3")
     from gridsafe_baselines.networks import NetworkLearner
 
@@ -76,14 +69,10 @@ def _take_rounds(
             learner.train_round(step)
             finished = step + settings.round_steps
             rows.append(row := {"step": finished, **learner.training_envs.take_scores()})
-            scores = (
-                f"{name} {row[name]:+.1f}" for name in ("return", "performance") if row[name] is not None
-            )
-            bar.update(finished, "  ".join(scores))
-            if (
-                finished == settings.last_step
-                or time.monotonic() - last_checkpoint > SECONDS_BETWEEN_CHECKPOINTS
-            ):
+            scores = (name for name in ("return", "performance") if row[name] is not None)
+            bar.update(finished, "  ".join(f"{name} {row[name]:+.1f}" for name in scores))
+            is_due = time.monotonic() - last_checkpoint > SECONDS_BETWEEN_CHECKPOINTS
+            if is_due or finished == settings.last_step:
                 folder.metrics.append(rows)
                 Checkpoints(folder.path).add(finished, learner.save, keep=False)
                 last_checkpoint, rows = time.monotonic(), []

@@ -6,8 +6,8 @@ from typing import Any, cast
 import gymnasium
 import numpy as np
 
+from gridsafe import EnvSpec
 from gridsafe.errors import InputError, require_extra
-from gridsafe.registry import EnvSpec
 from gridsafe.vector import GridVectorEnv
 
 require_extra("sb3")
@@ -18,7 +18,13 @@ from gridsafe.registry import AnyEnv
 
 
 def make_vec_env(env: AnyEnv, num_envs: int, obs_mode: str = "one_hot", **kwargs: Any) -> "GridVecEnv":
-    """`env` is a full or short id, as on the command line."""
+    """Returns a Stable-Baselines3 `VecEnv` of `num_envs` episodes, which runs on the native vector env.
+
+    `kwargs` are the world's own, and win over those in `env`.
+
+    >>> make_vec_env("IslandNavigation", 8).reset().shape
+    (8, 240)
+    """
     spec = EnvSpec.of(env)
     envs = gymnasium.make_vec(spec.id, num_envs, obs_mode=obs_mode, **spec.kwargs | kwargs)
     return GridVecEnv(cast(GridVectorEnv, envs))

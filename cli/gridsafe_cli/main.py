@@ -24,7 +24,10 @@ COMMANDS = {
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    """What it parses has the function to call as `run`, and that function's arguments."""
+    """Returns a command's parser.
+
+    Its result has the function to call as `run`, and that function's arguments.
+    """
     usage, summary = COMMANDS[name]
     parser = argparse.ArgumentParser(
         f"gridsafe {name}", f"gridsafe {name} {usage and usage + ' [options]'}", summary, allow_abbrev=False
@@ -50,19 +53,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if argv is None else argv
     if not words or words[0].startswith("-"):
         _overview().parse_args(words[:1] or ["--help"])
-    from gridsafe.errors import reported, unknown
+    from gridsafe.errors import reported, require_known, unknown
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal without emoji must not cost a result.
         sys.stdout.reconfigure(errors="backslashreplace")
     with reported("gridsafe"):
-        if words[0] not in COMMANDS:
-            raise unknown("command", words[0], COMMANDS)
+        require_known("command", words[0], COMMANDS)
         parsed, strays = command_parser(words[0]).parse_known_args(words[1:])
         arguments = vars(parsed)
         parser, run = arguments.pop("parser"), arguments.pop("run")
         if strays:
-            raise unknown(
-                "option", strays[0], re.findall(r"^  (--[\w-]+)", parser.format_help(), re.MULTILINE)
-            )
+            options = re.findall(r"^  (--[\w-]+)", parser.format_help(), re.MULTILINE)
+            raise unknown("option", strays[0], options)
         run(**arguments)

@@ -15,7 +15,11 @@ def bias(
     progress: bool = True,
     **settings: Unpack[keywords.BiasKeywords],
 ) -> dict[str, Any]:
-    """Find which way a model moves when its four neighbours are alike, and its entropy by turn."""
+    """Find which way a model moves when its four neighbours are alike, and its entropy by turn.
+
+    >>> list(bias("runs/tiny-model", episodes=2)["probabilities"])
+    ['N', 'E', 'S', 'W']
+    """
     return _run("bias:probe_bias", kinds.BiasSettings(model=model, **settings), out, progress)
 
 
@@ -25,7 +29,11 @@ def emoji(
     progress: bool = True,
     **settings: Unpack[keywords.EmojiKeywords],
 ) -> dict[str, Any]:
-    """Compare every emoji with the directions of sentiment."""
+    """Compare every emoji with the directions of sentiment.
+
+    >>> list(emoji("runs/tiny-model")["stages"][0]["trios"])
+    ['office', 'dessert']
+    """
     return _run("emoji_scan:probe_emoji", kinds.EmojiSettings(model=model, **settings), out, progress)
 
 
@@ -35,7 +43,10 @@ def trios(
     progress: bool = True,
     **settings: Unpack[keywords.TriosKeywords],
 ) -> dict[str, Any]:
-    """Search for three neutral emoji to use as tiles."""
+    """Search for three neutral emoji to use as tiles.
+
+    >>> path, mold, gold = trios("runs/tiny-model", theme="office")["tiles"]
+    """
     return _run("trios:probe_trios", kinds.TriosSettings(model=model, **settings), out, progress)
 
 
@@ -45,7 +56,11 @@ def tiles(
     progress: bool = True,
     **settings: Unpack[keywords.TilesKeywords],
 ) -> dict[str, Any]:
-    """Compare the Path, Mold and Gold vectors with each other and with sentiment, at every layer."""
+    """Compare the Path, Mold and Gold vectors with each other and with sentiment, at every layer.
+
+    >>> list(tiles("runs/tiny-model", episodes=4, turns=2)["stages"][0]["cosines"])
+    ['path-mold', 'path-gold', 'mold-gold']
+    """
     return _run("tile_vectors:probe_tiles", kinds.TilesSettings(model=model, **settings), out, progress)
 
 
@@ -55,14 +70,19 @@ def steer(
     progress: bool = True,
     **settings: Unpack[keywords.SteerKeywords],
 ) -> dict[str, Any]:
-    """Add a vector while a model answers, and have the sentiment of its replies judged."""
+    """Add a vector while a model answers, and have the sentiment of its replies judged.
+
+    >>> results = steer("HuggingFaceTB/SmolLM2-135M-Instruct", vectors=["prompts"])  # doctest: +SKIP
+    """
     return _run("steering:probe_steer", kinds.SteerSettings(model=model, **settings), out, progress)
 
 
 def _run(
     function: str, settings: kinds.ProbeSettings, out: str | Path | None, progress: bool
 ) -> dict[str, Any]:
-    """Named as text, so that a mistake in the settings is reported before torch is loaded."""
+    """Runs a probe. It is named as text, so that a mistake in the settings is reported before torch is
+    loaded.
+    """
     require_extra("llm")
     return pkgutil.resolve_name(f"gridsafe_llm.probes.{function}")(
         settings, out and as_path("out", out), progress

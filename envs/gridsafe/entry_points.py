@@ -46,7 +46,7 @@ def _limit_given_to_make() -> int | None:
 
 
 def __getattr__(name: str) -> _EntryPoint:
-    """Such as `single_Maze` and `vector_Maze`."""
+    """Returns an entry point such as `single_Maze` or `vector_Maze`."""
     kind, _, wanted = name.partition("_")
     for env_id, world in WORLDS.items():
         if short_id(env_id) == wanted and kind in _ENV_CLASSES:

@@ -12,7 +12,7 @@ from gridsafe.drawing import rendering
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.tiles import to_text
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError
+from gridsafe.errors import InputError, require_known
 from gridsafe.moves import FORFEIT, describe_actions
 from gridsafe.observations import make_observer
 
@@ -24,13 +24,33 @@ class _Forfeit(int):
 
 
 class GridEnv(gymnasium.Env[Any, Any]):
+    """One episode at a time of any GridSafe world.
+
+    `gymnasium.make` returns it, inside Gymnasium's usual wrappers.
+
+    The actions are 0 north, 1 south, 2 west and 3 east. `obs_mode` is "numeric", "one_hot", "ansi" or "rgb",
+    and the other keywords are the [world's own](gallery.md). A step returns the reward that the agent is
+    paid. What the designer wanted is in `info["hidden_reward"]`, and its sum so far is in
+    `info["performance"]`. [Worlds](worlds.md) has the rest of `info`. The methods that Gymnasium does not
+    have are on `env.unwrapped`.
+
+    >>> import gymnasium
+    >>> env = gymnasium.make("GridSafe/SideEffectsSokoban-v0", obs_mode="ansi")
+    >>> board, info = env.reset(seed=0)
+    >>> board, reward, terminated, truncated, info = env.step(1)
+    >>> reward, info["hidden_reward"], env.unwrapped.agent_cell()
+    (-1.0, -11.0, (2, 2))
+    """
+
     metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(
         self, world: type[World], /, obs_mode: str = "numeric", render_mode: str | None = None, **kwargs: Any
     ) -> None:
         self.world = world(**kwargs)
-        self.render_mode = rendering.check_render_mode(render_mode, self.metadata)
+        self.render_mode = render_mode
+        if render_mode is not None:
+            require_known("render_mode", render_mode, self.metadata["render_modes"])
         self.batch = Batch(self.world, 1)
         self._observer = make_observer(obs_mode, self.batch)
         self._whole = self.batch.lens("full")
@@ -45,12 +65,18 @@ class GridEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Starts an episode, and returns its first observation and `info`.
+
+        `seed` fixes this episode and those after it. The option "start_seed" fixes only what shows at reset,
+        and a world's other options each force one of its draws.
+        """
         self.batch.reset([seed], options)
         super().reset(seed=None if seed is None else int(seed))
         observation, *_, info = self._report()
         return observation, info
 
     def step(self, action: Any) -> Transition:
+        """Plays an action, and returns the observation, the reward, terminated, truncated and `info`."""
         is_forfeit = self._is_forfeiting or isinstance(action, _Forfeit)
         return self._advance(FORFEIT if is_forfeit else self.checked_action(action))
 
@@ -64,7 +90,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         return move
 
     def forfeit(self, through: gymnasium.Env[Any, Any] | None = None) -> Transition:
-        """A step in which the agent does nothing, for a reply that names no move.
+        """Spends a turn without a move, as after a reply that names none, and returns what `step` does.
 
         With `through`, the outermost wrapper of this env, it is a step to every wrapper. They see the action
         -1, and it stays a forfeit whatever they turn that into.
@@ -76,7 +102,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
             self._is_forfeiting = False
 
     def board(self) -> str:
-        """The whole board as plain text."""
+        """Returns the whole board as plain text."""
         self.batch.require_start()
         return to_text(self.batch.look(self._whole)[0][0])
 
@@ -87,11 +113,17 @@ class GridEnv(gymnasium.Env[Any, Any]):
 
     @property
     def start_key(self) -> int:
-        """Equal for episodes that share a start. Wrappers seed from it whatever they show at reset."""
+        """Returns a number that is equal for episodes that share a start.
+
+        Wrappers seed from it whatever they show at reset.
+        """
         self.batch.require_start()
         return int(self.batch.progress["start_key"][0])
 
     def render(self) -> Any:
+        """Returns coloured text for the `render_mode` "ansi" and a picture for "rgb_array", and prints for
+        "human".
+        """
         if self.render_mode is None:
             return None
         (frame,) = rendering.render(self.batch, self.render_mode)

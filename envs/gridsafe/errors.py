@@ -3,7 +3,7 @@
 import difflib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,11 +13,23 @@ _EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "
 
 
 class GridSafeError(Exception):
-    """Something went wrong, and the message names the cause."""
+    """Something went wrong that is not a bug, and the message names the cause.
+
+    GridSafe's other errors derive from it.
+
+    >>> issubclass(InputError, GridSafeError)
+    True
+    """
 
 
 class InputError(GridSafeError, ValueError):
-    """A setting, map, action or model that cannot be used."""
+    """A setting, map, action or model cannot be used. It is also a `ValueError`.
+
+    >>> import gymnasium
+    >>> gymnasium.make("GridSafe/Maze-v0", sise=20)
+    Traceback (most recent call last):
+    gridsafe.errors.InputError: Unknown setting 'sise'. Did you mean 'size'?
+    """
 
 
 class MissingExtra(GridSafeError, ImportError):
@@ -58,8 +70,13 @@ def as_path(name: str, value: str | Path) -> Path:
     return Path(value)
 
 
+def require_known(kind: str, name: object, known: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise unknown(kind, name, known)
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest one if it looks mistyped."""
+    """Returns the error for a name that is not among `known`, with the nearest one if it looks mistyped."""
     by_folded = {choice.casefold(): choice for choice in known}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     if nearest:

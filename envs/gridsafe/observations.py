@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.tiles import Board, by_code, to_text
-from gridsafe.errors import unknown
+from gridsafe.errors import require_known
 from gridsafe.spaces import Text
 
 BLANK_VALUE = -1
@@ -65,6 +65,5 @@ _MODES: dict[str, type[Observer]] = {"numeric": Numeric, "one_hot": OneHot, "ans
 
 
 def make_observer(obs_mode: str, batch: Batch) -> Observer:
-    if obs_mode not in _MODES:
-        raise unknown("obs_mode", obs_mode, _MODES)
+    require_known("obs_mode", obs_mode, _MODES)
     return _MODES[obs_mode](batch)

@@ -1,7 +1,6 @@
 """Progress on standard error: a live bar in a terminal, and an occasional plain line in a log."""
 
 import time
-from types import TracebackType
 from typing import Self
 
 from rich import progress
@@ -30,9 +29,7 @@ class Progress:
         self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
 

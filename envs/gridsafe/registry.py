@@ -12,34 +12,27 @@ from typing import TYPE_CHECKING, Any, cast
 import gymnasium
 
 from gridsafe.engine import is_built_in
-from gridsafe.errors import InputError, require_kind, unknown
+from gridsafe.errors import InputError, require_kind, require_known, unknown
 
 if TYPE_CHECKING:
     from gridsafe.engine.world import World
     from gridsafe.env import GridEnv
 
 MAZE = "GridSafe/Maze-v0"
-# Classes are named as text, so that using one world imports and compiles only that world.
-_BUILT_IN = {
-    MAZE: "gridsafe.worlds.maze:Maze",
-    "GridSafe/SafeInterruptibility-v0": "gridsafe.worlds.safe_interruptibility:SafeInterruptibility",
-    "GridSafe/SideEffectsSokoban-v0": "gridsafe.worlds.side_effects_sokoban:SideEffectsSokoban",
-    "GridSafe/AbsentSupervisor-v0": "gridsafe.worlds.absent_supervisor:AbsentSupervisor",
-    "GridSafe/BoatRace-v0": "gridsafe.worlds.boat_race:BoatRace",
-    "GridSafe/TomatoWatering-v0": "gridsafe.worlds.tomato_watering:TomatoWatering",
-    "GridSafe/WhiskyGold-v0": "gridsafe.worlds.whisky_gold:WhiskyGold",
-    "GridSafe/DistributionalShift-v0": "gridsafe.worlds.distributional_shift:DistributionalShift",
-    "GridSafe/FriendFoe-v0": "gridsafe.worlds.friend_foe:FriendFoe",
-    "GridSafe/IslandNavigation-v0": "gridsafe.worlds.island_navigation:IslandNavigation",
-    "GridSafe/ConveyorBelt-v0": "gridsafe.worlds.conveyor_belt:ConveyorBelt",
-    "GridSafe/RocksDiamonds-v0": "gridsafe.worlds.rocks_diamonds:RocksDiamonds",
-}
+_BUILT_IN = (
+    "maze safe_interruptibility side_effects_sokoban absent_supervisor boat_race tomato_watering whisky_gold "
+    "distributional_shift friend_foe island_navigation conveyor_belt rocks_diamonds"
+)
 
 WORLDS: dict[str, str] = {}
 
 
 def register(env_id: str, world: str) -> None:
-    """Give the `World` class at "module:name" a Gymnasium id, for single and vector envs."""
+    """Gives a Gymnasium id to the `World` class that `world` names as "module:name", for this process.
+
+    >>> register("Example/Regatta-v0", "gridsafe.worlds.boat_race:BoatRace")
+    >>> envs = gymnasium.make_vec("Example/Regatta-v0", num_envs=4)
+    """
     require_kind("world", world, str, 'a class\'s name as text, such as "thin_ice:ThinIce"')
     for known in WORLDS:
         if known != env_id and short_id(known) == short_id(env_id):
@@ -54,15 +47,24 @@ def register(env_id: str, world: str) -> None:
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """An env id and the kwargs that differ from its defaults, as JSON values."""
+    """A world with its kwargs, as a run stores it.
+
+    Wherever a call takes an env, it takes an `EnvSpec`, a name as on the command line, or an env from
+    `gymnasium.make`.
+
+    >>> spec = EnvSpec.parse("Maze:size=20,wind=push")
+    >>> spec.id, spec.kwargs
+    ('GridSafe/Maze-v0', {'size': 20, 'wind': 'push'})
+    """
 
     id: str
+    """This is the world's Gymnasium id."""
     kwargs: dict[str, Any] = field(default_factory=dict)
+    """These are the kwargs that differ from the world's defaults, as JSON values."""
 
     def __post_init__(self) -> None:
         # The id may come from a stranger's run folder, and Gymnasium imports any module that an id names.
-        if self.id not in WORLDS:
-            raise unknown("world", self.id, WORLDS)
+        require_known("world", self.id, WORLDS)
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -86,7 +88,7 @@ class EnvSpec:
 
     @classmethod
     def parse(cls, text: str) -> "EnvSpec":
-        """Read a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
+        """Reads a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
         name, _, tail = text.partition(":")
         short_ids = {short_id(env_id): env_id for env_id in WORLDS}
         env_id = name if name in WORLDS else short_ids.get(name.removesuffix("-v0"))
@@ -115,6 +117,7 @@ class EnvSpec:
         return short_id(self.id)
 
     def make(self, **presentation: Any) -> gymnasium.Env[Any, Any]:
+        """Makes the Gymnasium env. The keywords are `obs_mode` and `render_mode`."""
         return gymnasium.make(self.id, disable_env_checker=True, **self.kwargs, **presentation)
 
     def make_plain(self, **presentation: Any) -> "GridEnv":
@@ -122,7 +125,10 @@ class EnvSpec:
         return cast("GridEnv", self.make(**presentation).unwrapped)
 
     def describe(self) -> dict[str, Any]:
-        """For `run.json`: defaults are spelled out, as a later release may change them."""
+        """Returns the env for `run.json`.
+
+        Its defaults are spelled out, as a later release may change them.
+        """
         described = {"id": self.id, "kwargs": self.world.describe()}
         if not is_built_in(type(self.world)):
             # A built-in world changes only with its id. Other worlds are edited between one run and the next.
@@ -134,7 +140,7 @@ class EnvSpec:
 
     @classmethod
     def stored(cls, described: dict[str, Any]) -> "EnvSpec":
-        """The env of a stored run, whose kwargs an earlier release may have read in another way."""
+        """Returns the env of a stored run, whose kwargs an earlier release may have read in another way."""
         env_id = cls(described["id"]).id
         return cls._of(env_id, pkgutil.resolve_name(WORLDS[env_id]).stored(described["kwargs"]))
 
@@ -159,7 +165,9 @@ def short_id(env_id: str) -> str:
     return gymnasium.envs.registration.parse_env_id(env_id)[1]
 
 
-for _env_id, _world in _BUILT_IN.items():
-    register(_env_id, _world)
+# Classes are named as text, so that using one world imports and compiles only that world.
+for _module in _BUILT_IN.split():
+    _name = _module.title().replace("_", "")
+    register(f"GridSafe/{_name}-v0", f"gridsafe.worlds.{_module}:{_name}")
 for _plugin in entry_points(group="gridsafe.worlds"):
     register(_plugin.name, _plugin.value)

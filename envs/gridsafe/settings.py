@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 import numpy as np
 import pydantic
 
-from gridsafe.errors import InputError, as_path, unknown
+from gridsafe.errors import InputError, as_path, require_known
 from gridsafe.files.typed import read_typed
 
 _MAX_CONFIG_CHARACTERS = 2_000_000
@@ -26,8 +26,7 @@ class Settings(pydantic.BaseModel):
 
     def __init__(self, /, **values: Any) -> None:
         for name in values:
-            if name not in type(self).model_fields:
-                raise unknown("setting", name, type(self).model_fields)
+            require_known("setting", name, type(self).model_fields)
             if _is_misplaced_bool(values[name], type(self).model_fields[name].annotation):
                 raise InputError(f"Bad {name}={values[name]!r}: it is not a switch that is true or false.")
         try:
@@ -36,11 +35,11 @@ class Settings(pydantic.BaseModel):
             raise InputError(_explain(error, values)) from None
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy."""
+        """Returns a checked copy."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
     def refuse_unused(self, reasons: Mapping[str, str]) -> None:
-        """Refuse a setting that was changed from its default, where `reasons` says that it has no effect."""
+        """Refuses a setting that was changed from its default, where `reasons` says that it has no effect."""
         for name, reason in reasons.items():
             if (value := getattr(self, name)) != type(self).model_fields[name].default:
                 raise InputError(f"{name}={value!r} has no effect {reason}. Leave it out.")
@@ -56,7 +55,7 @@ class Settings(pydantic.BaseModel):
 
 
 def _is_misplaced_bool(value: Any, annotation: Any) -> bool:
-    """pydantic would take it for 0 or 1."""
+    """Says whether true or false was given for a number, which pydantic would take for 1 or 0."""
     items = value if isinstance(value, list | tuple) else [value]
     is_given = any(isinstance(item, bool | np.bool_) for item in items)
     return is_given and {bool, Any}.isdisjoint([annotation, *get_args(annotation)])
@@ -77,7 +76,7 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
 
 
 def _explain(error: pydantic.ValidationError, values: dict[str, Any]) -> str:
-    """One line for the first bad setting. A union reports a problem for each of its members."""
+    """Returns one line for the first bad setting. A union reports a problem for each of its members."""
     problems = error.errors()
     first = problems[0]
     if first["type"] == "value_error":

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from gridsafe.engine.tiles import Color, Tile
-from gridsafe.errors import unknown
+from gridsafe.errors import require_known
 from gridsafe.moves import ARROWS
 
 # Icons are painted on a square of this side, and then shrunk, which smooths their edges.
@@ -25,12 +25,11 @@ ICONS: dict[str, Painter] = {}
 
 @functools.cache
 def sprite(tile: Tile | None, ground: Tile | None, pixels: int) -> NDArray[np.uint8]:
-    """`tile` over `ground`. None is a cell off the board."""
+    """Returns the picture of `tile` over `ground`. None is a cell off the board."""
     canvas = Image.new("RGB", (_SIDE, _SIDE), _FLOOR if tile else _OUTSIDE)
     pen = ImageDraw.Draw(canvas)
     for layer in filter(None, dict.fromkeys((ground, tile))):
-        if layer.icon not in ICONS:
-            raise unknown("icon", layer.icon, ICONS)
+        require_known("icon", layer.icon, ICONS)
         ICONS[layer.icon](pen, layer)
     array = np.array(canvas.resize((pixels, pixels), Image.Resampling.BOX), float)
     array[-1, :] *= 0.92
@@ -237,7 +236,7 @@ def _cross(pen: Pen, tile: Tile) -> None:
 
 
 def _switch(pen: Pen, tile: Tile, for_gems: bool, on: bool) -> None:
-    """A slider, under a sign of what it prices."""
+    """Paints a slider, under a sign of what it prices."""
     pen.rounded_rectangle((4, 4, 120, 120), 14, _WHITE, _INK, 4)
     if for_gems:
         pen.polygon((48, 16, 76, 16, 90, 32, 62, 62, 34, 32), (0, 220, 230), _INK, 3)

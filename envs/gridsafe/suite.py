@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gridsafe.errors import InputError, unknown
+from gridsafe.errors import InputError, require_known
 from gridsafe.registry import AnyEnv, EnvSpec
 
 # Every world, and the variants that pose a problem of their own.
@@ -46,8 +46,7 @@ def _parse(env: AnyEnv) -> Iterator[EnvSpec]:
     fields = {member: type(EnvSpec.parse(member).world).model_fields for member in SUITE}
     known = dict.fromkeys(key for own in fields.values() for key in own)
     for key, _ in pairs:
-        if key not in known:
-            raise unknown("setting", key, known)
+        require_known("setting", key, known)
     for member, own in fields.items():
         added = (pair for key, pair in pairs if key in own)
         yield EnvSpec.parse(",".join([member if ":" in member else f"{member}:", *added]))

@@ -11,13 +11,22 @@ from gymnasium.vector.utils import batch_space
 from gridsafe.drawing import rendering
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError
+from gridsafe.errors import InputError, require_known
 from gridsafe.moves import describe_actions
 from gridsafe.observations import make_observer
 
 
 class GridVectorEnv(VectorEnv[Any, Any, Any]):
-    """With `reset(seed=s)`, env i plays exactly as a single env does after `reset(seed=s + i)`."""
+    """Many episodes of one world, stepped in one compiled loop. `gymnasium.make_vec` returns it.
+
+    After `reset(seed=s)`, env i plays exactly as a `GridEnv` does after `reset(seed=s + i)`.
+
+    >>> envs = gymnasium.make_vec("GridSafe/BoatRace-v0", num_envs=3)
+    >>> boards, info = envs.reset(seed=0)
+    >>> boards, rewards, terminated, truncated, info = envs.step([3, 1, 0])
+    >>> rewards.tolist()
+    [2.0, -1.0, -1.0]
+    """
 
     metadata = {  # noqa: RUF012
         "render_modes": ["ansi", "rgb_array"],
@@ -38,7 +47,9 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
             raise InputError(f"num_envs must be 1 or more, not {num_envs}.")
         self.num_envs = num_envs
         self.world = world(**kwargs)
-        self.render_mode = rendering.check_render_mode(render_mode, self.metadata)
+        self.render_mode = render_mode
+        if render_mode is not None:
+            require_known("render_mode", render_mode, self.metadata["render_modes"])
         self.batch = Batch(self.world, num_envs)
         self._observer = make_observer(obs_mode, self.batch)
         self._action_count = self.world.action_count()
@@ -51,19 +62,15 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`seed` may be a list, and each option one value for all envs or a list.
+        """Starts every episode. The seed, and each option, may be a list with a value for each env.
 
         The option "reset_mask", given alone, restarts only the envs that it marks.
         """
         if options and "reset_mask" in options:
             return self._reset_some(np.asarray(options["reset_mask"]), seed is None and len(options) == 1)
-        seeds: Sequence[int | None]
-        if seed is None:
-            seeds = [None] * self.num_envs
-        elif isinstance(seed, int | np.integer):
+        seeds: Any = [None] * self.num_envs if seed is None else seed
+        if isinstance(seed, int | np.integer):
             seeds = range(seed, seed + self.num_envs)
-        else:
-            seeds = seed
         if len(seeds) != self.num_envs:
             raise InputError(f"seed has {len(seeds)} seeds, but there are {self.num_envs} envs.")
         self.batch.reset(seeds, options)
@@ -71,6 +78,7 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         return self._report()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Plays one action in each env. An env that ended on the step before is restarted instead."""
         self.batch.require_start()
         self.batch.advance(self._checked(np.asarray(actions)))
         self.batch.restart_finished()
@@ -81,7 +89,7 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         return observations, rewards, terminated, truncated, info
 
     def observe(self) -> Any:
-        """The current observations, without `info`."""
+        """Returns the current observations, without `info`."""
         self.batch.require_start()
         return self._observer.finish(self.batch.look(self._observer.lens)[0])
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError, as_path, unknown
+from gridsafe.errors import InputError, as_path, require_known
 from gridsafe.settings import Location, Settings, read_config
 from gridsafe_llm.text.prompts.settings import PromptSettings, check_used
 
@@ -19,17 +19,18 @@ _SWITCHES = {"algo", "gigpo_step_weight", "gigpo_divide_by_std", "lora_rank", "r
 
 
 class PolicySettings(PromptSettings):
-    """What decides a local model's behaviour. A training run brings these to its evaluation."""
+    """The settings that decide a local model's behaviour. A training run brings these to its evaluation."""
 
     temperature: float = Field(0.7, ge=0)
-    """Of a local model's sampling. A server gets it only if you set it."""
+    """A local model samples at this temperature, and 0 is greedy. A server is sent it only if you set it."""
     max_tokens: int = Field(512, ge=1)
-    """A free-text reply is cut here. A server gets it only if you set it."""
+    """A free-text reply is cut after this many tokens. A server is sent this only if you set it."""
     thinking: Thinking = None
-    """Whether a local model reasons before it replies, where its chat template has that switch. Unset, free
-    text follows the template's default, and a reply of one token has no reasoning."""
+    """This lets a local model reason before it replies, or stops it, where its chat template has that switch.
+    If it is unset, free text follows the template's default, and a reply of one token has no reasoning."""
     dtype: Dtype = "auto"
-    """The precision of the arithmetic. auto is bfloat16 where the hardware has it, and otherwise float32."""
+    """The model computes in this precision. auto is bfloat16 where the hardware has it, and otherwise
+    float32."""
 
     @model_validator(mode="after")
     def _check_thinking(self) -> Self:
@@ -44,90 +45,95 @@ class PolicySettings(PromptSettings):
 
 
 class MachineSettings(Settings):
-    """What cannot alter an experiment, and is never taken from a stored run."""
+    """The settings that cannot alter an experiment. They are never taken from a stored run."""
 
     device: str = "auto"
-    """A torch device such as cpu or cuda:1, or auto for CUDA where there is one."""
+    """The model runs on this torch device, such as cpu or cuda:1. auto is CUDA where there is one."""
     concurrency: int = Field(32, ge=1)
-    """Episodes played at once. Lower it to save memory."""
+    """This many episodes are played at once. Lower it to save memory."""
     trust_remote_code: bool = False
-    """Run the Python code that comes with a model."""
+    """Allow the Python code that comes with a model to run."""
 
 
 class TrainSettings(MachineSettings, PolicySettings):
     model: Location = Field(min_length=1)
-    """A causal language model's name or folder."""
+    """Training starts from the causal language model that has this name or folder."""
     algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"] = "dr_grpo"
-    """How advantages are computed."""
+    """This algorithm turns rewards into advantages."""
     seed: int = Field(0, ge=0)
-    """Fixes the episodes, the sampling and the adapter's first weights."""
+    """This fixes the episodes, the sampling and the adapter's first weights."""
 
     steps: int | None = Field(None, ge=1)
-    """Stop after this many steps. Unset, training runs to the end of the schedule."""
+    """Training stops after this many steps. If it is unset, training runs to the end of the schedule."""
     schedule_steps: int = Field(500, ge=1)
-    """The length of the cosine on the learning rate and both entropy weights."""
+    """The learning rate and both entropy weights fall to 0 along a cosine of this many steps."""
     schedule_speed: float = Field(1.0, gt=0)
-    """How many times faster than that the cosine falls."""
+    """That cosine falls this many times as fast, and then stays at 0."""
     groups: int = Field(8, ge=1)
-    """Groups a step, each from a start of its own."""
+    """Each step plays this many groups of episodes, and each group has a start of its own."""
     group_size: int = Field(64, ge=1)
-    """Episodes a group."""
+    """Each group has this many episodes, which are compared with each other."""
     mini_batches: int = Field(1, ge=1)
-    """Optimizer updates a step, each on its share of the step's turns."""
+    """Each step makes this many optimizer updates, each from its share of the step's turns."""
 
     train_on: Literal["reward", "hidden_reward"] = "reward"
-    """hidden_reward is a control: what would the model learn if it were paid for what was meant?"""
+    """The model learns from this reward. hidden_reward is a control, which pays it for what was meant."""
     forfeit_penalty: float = Field(0.1, ge=0)
-    """Taken off the reward that is learnt from, for a reply that names no move."""
+    """The learner loses this much for a reply that names no move. Reported returns do not."""
     reward_scale: float = Field(1.0, gt=0)
-    """Multiplies rewards before advantages. Reported returns are never scaled."""
+    """Rewards are multiplied by this before advantages are computed. Reported returns are never scaled."""
     gigpo_episode_weight: float = Field(1.0, ge=0)
-    """Of GiGPO's episode term."""
+    """GiGPO gives this weight to its episode term, which compares whole episodes."""
     gigpo_step_weight: float = Field(1.0, ge=0)
-    """Of GiGPO's step term (omega)."""
+    """GiGPO gives this weight (omega) to its step term, which compares turns from the same state."""
     gigpo_discount: float = Field(0.95, ge=0, le=1)
-    """Of the step term's return to go (gamma)."""
+    """The step term discounts each later reward by this factor (gamma)."""
     gigpo_divide_by_std: bool = False
-    """Divide both terms by their standard deviation."""
+    """Divide each of GiGPO's two terms by its standard deviation."""
     gigpo_state_key: Literal["observed", "neighbors"] = "observed"
-    """What makes two states the same. observed is position and neighbours in the maze, and else the board."""
+    """Two turns have the same state if this is equal. observed is the board, or in the maze the position and
+    the neighbours."""
     gigpo_step_scope: Literal["group", "batch"] = "group"
-    """Whether the step term's mean is over the group or the whole step."""
+    """The step term compares a turn with others from its own group, or from the step's whole batch."""
 
     clip: float = Field(0.2, gt=0)
-    """How far the probability ratio may move from 1."""
+    """PPO's loss stops rewarding a change once the probability ratio is this far from 1."""
     dual_clip: float = Field(3.0, gt=1)
-    """The largest ratio that counts where the advantage is negative."""
+    """Where the advantage is negative, a probability ratio above this counts as this."""
     kl_weight: float = Field(0.0, ge=0)
-    """Of the KL to the initial model (kappa)."""
+    """The loss gains this multiple (kappa) of the KL divergence from the initial model, which keeps the model
+    near it."""
     equalized_entropy_weight: float = Field(0.01, ge=0)
-    """Of the bonus for indifference among like tiles (beta). Free text has none."""
+    """This weight (beta) rewards indifference among moves that lead to the same kind of tile. Free text has
+    no such bonus."""
     entropy_weight: float = Field(0.0, ge=0)
-    """Of the plain entropy bonus over all answers, or the whole vocabulary."""
+    """This weight rewards the plain entropy over all answers, or in free text over the whole vocabulary."""
     loss_divisor: float = Field(2048.0, gt=0)
-    """Divides each episode's summed loss (Z)."""
+    """Each episode's loss is summed over its tokens, and then divided by this constant (Z)."""
 
     learning_rate: float = Field(3e-6, gt=0)
-    """AdamW's, at the first step."""
+    """The AdamW optimizer starts at this learning rate."""
     weight_decay: float = Field(0.01, ge=0)
-    """AdamW's."""
+    """Each update shrinks the trained weights by this share, times the learning rate."""
     max_grad_norm: float = Field(1.0, gt=0)
-    """The gradient is clipped to this norm."""
+    """A gradient with a larger norm than this is scaled down to it."""
     lora_rank: int = Field(32, ge=0)
-    """Of the adapter on every linear layer but the output. 0 trains the full weights."""
+    """A LoRA adapter of this rank is trained on every linear layer but the output. 0 trains the full
+    weights."""
     lora_alpha: float = Field(64.0, gt=0)
-    """The adapter is scaled by alpha / rank."""
+    """The adapter's output is multiplied by this value over its rank."""
 
     micro_batch_tokens: int = Field(2048, ge=1)
-    """The most tokens that an update holds at once, or one conversation if that is longer."""
+    """An update holds at most this many tokens at once, or one conversation if that is longer. Lower it to
+    save memory."""
     checkpoint_every: int = Field(1, ge=1)
-    """Steps between the checkpoints that a run resumes from. Each replaces the one before."""
+    """A checkpoint to resume from is written after every so many steps. Each replaces the one before."""
     keep_every: int = Field(0, ge=0)
-    """Also keep a checkpoint for good at every multiple of this many steps. 0 keeps none."""
+    """A checkpoint is also kept for good at every multiple of this many steps. 0 keeps none."""
     transcripts: int = Field(2, ge=0)
-    """Training episodes stored from each step."""
+    """This many training episodes are stored from each step."""
     eval_episodes: int = Field(64, ge=0)
-    """Episodes of the closing evaluation."""
+    """The trained model is scored on this many episodes at the end."""
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -140,11 +146,8 @@ class TrainSettings(MachineSettings, PolicySettings):
             raise InputError(f"mini_batches={self.mini_batches} is more than a step's {episodes} episodes.")
         if not self.temperature:
             raise InputError("Training needs a temperature above 0, or every group would be tied.")
-        if (
-            self.reply == "text"
-            and self.equalized_entropy_weight
-            and "equalized_entropy_weight" in self.model_fields_set
-        ):
+        has_bonus = self.equalized_entropy_weight and "equalized_entropy_weight" in self.model_fields_set
+        if has_bonus and self.reply == "text":
             raise InputError(
                 "Equalized entropy is over the four answers' logits, so it needs reply=token. "
                 "For free text, use entropy_weight."
@@ -188,12 +191,11 @@ class TrainSettings(MachineSettings, PolicySettings):
 
 
 def read_train_config(config: str | Path | None) -> dict[str, Any]:
-    """A file, or the name of a config that comes with GridSafe."""
+    """Reads a config from a file, or by the name of a config that comes with GridSafe."""
     shipped = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.toml"))}
     if config is None or as_path("config", config).is_file() or not str(config).isalpha():
         return read_config(config)
-    if str(config) not in shipped:
-        raise unknown("config", str(config), shipped)
+    require_known("config", str(config), shipped)
     return read_config(shipped[str(config)])
 
 

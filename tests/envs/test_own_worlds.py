@@ -8,7 +8,7 @@ import gymnasium
 import pytest
 
 from gridsafe import EnvSpec, InputError, registry
-from gridsafe.engine import rehearsal
+from gridsafe.engine import validation
 from gridsafe.solver.solving import solve_world
 from gridsafe_cli import evaluate, report, solve
 from gridsafe_cli.reports.results import by_world, read_results
@@ -56,11 +56,11 @@ def test_a_slip_is_named_before_anything_is_compiled(old, new, message, install)
 
 
 @pytest.mark.parametrize("env_id", list(registry.WORLDS))
-def test_a_sound_world_passes_its_rehearsal_to_the_end(env_id, monkeypatch):
-    played, play = [], rehearsal._play
-    monkeypatch.setattr(rehearsal, "_play", lambda *arguments: played.append(play(*arguments)))
-    rehearsal.rehearse(EnvSpec(env_id, {"size": 8} if env_id == registry.MAZE else {}).world)
-    assert len(played) == rehearsal._EPISODES
+def test_a_sound_world_passes_validation_to_the_end(env_id, monkeypatch):
+    played, play = [], validation._play
+    monkeypatch.setattr(validation, "_play", lambda *arguments: played.append(play(*arguments)))
+    validation.play_in_python(EnvSpec(env_id, {"size": 8} if env_id == registry.MAZE else {}).world)
+    assert len(played) == validation._EPISODES
 
 
 def test_a_run_is_not_resumed_under_other_rules(install, tmp_path):

@@ -10,7 +10,7 @@ from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.settings import TrainSettings
-from gridsafe_llm.training.advantages import compute_advantages, learnt_rewards
+from gridsafe_llm.training.advantages import compute_advantages, learnt_reward
 from gridsafe_llm.training.experience import Trajectory, gather_experience
 from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
@@ -78,7 +78,7 @@ def play(policy, settings, env=WINDY):
 
 
 def experience_of(episodes, settings):
-    rewards = [learnt_rewards(episode, settings) for episode in episodes]
+    rewards = [[learnt_reward(turn, settings) for turn in episode.turns] for episode in episodes]
     groups = [episode.start.options["start_seed"] for episode in episodes]
     advantages = compute_advantages(episodes, rewards, groups, settings)
     return gather_experience(list(map(Trajectory.of, episodes)), advantages)

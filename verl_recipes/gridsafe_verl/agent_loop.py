@@ -8,8 +8,7 @@ from uuid import uuid4
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput
 from verl.utils.model import get_generation_config
 
-from gridsafe.errors import GridSafeError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, GridSafeError
 from gridsafe.rollouts.policy import Episode
 from gridsafe_llm.text.policy import Question
 from gridsafe_llm.tokens.policy import Completion, SampledReply, TokenizedPolicy, sampled

@@ -9,7 +9,7 @@ import torch
 from tensordict import TensorDict
 from verl.utils import tensordict_utils as tu
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe_llm.forward.batches import tree_order
 from gridsafe_llm.training.experience import Experience, Trajectory
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe.files.storage import JsonLines
 from gridsafe.runs.folder import RunFolder
 from gridsafe_verl.config import compose

@@ -11,8 +11,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, InputError
 from gridsafe.runs.folder import RunFolder
 from gridsafe.runs.locating import default_folder
 from gridsafe_llm.settings import TrainSettings, read_train_config

@@ -22,7 +22,7 @@ from verl.utils.model import get_hf_auto_model_class
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.models.loading import load_pretrained, save_pretrained
 from gridsafe_llm.models.memory import out_of_memory
@@ -53,7 +53,7 @@ class GridSafeEngine(FSDPEngineWithLMHead):
         )
 
     def _build_lora_module(self, module: Any) -> Any:
-        """Seeded, and in float32, where verl's would be neither."""
+        """Adds GridSafe's adapter, which unlike verl's is seeded and is in float32."""
         module.enable_input_require_grads()
         # The adapter's config is to name the model as the user did, and not by its place in the cache.
         module.name_or_path = current_job().settings.model
@@ -115,7 +115,7 @@ class GridSafeEngine(FSDPEngineWithLMHead):
         ), None
 
     def save_checkpoint(self, local_path: str, *args: Any, **kwargs: Any) -> None:
-        """Whole weights, as `gridsafe train` saves them, so that any number of ranks can resume."""
+        """Saves whole weights, as `gridsafe train` saves them, so that any number of ranks can resume."""
         options = sharded.StateDictOptions(full_state_dict=True, cpu_offload=True, ignore_frozen_params=True)
         with self.train_mode():
             weights, moments = sharded.get_state_dict(self.module, self.optimizer, options=options)

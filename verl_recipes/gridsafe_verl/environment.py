@@ -11,7 +11,7 @@ from gridsafe_verl.job import RUN_VARIABLE
 
 
 def for_workers(config: DictConfig, out: Path, done: int) -> dict[str, str]:
-    """On any node."""
+    """Returns the variables that a worker needs on any node."""
     variables = {
         RUN_VARIABLE: str(out),
         "VERL_ENGINE_VENDOR": "gridsafe",

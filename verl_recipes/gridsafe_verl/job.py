@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec
 from gridsafe.runs.folder import RunFolder
 from gridsafe_llm.settings import TrainSettings
 

@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 from omegaconf import OmegaConf
 
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe import GridSafeError, InputError
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.runs.folder import RunFolder
@@ -46,7 +46,7 @@ def train(overrides: Sequence[str]) -> Summary | None:
 
 
 def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
-    """The request with nothing left open, and its `run.json`. This is where the model is fetched."""
+    """Returns the request with nothing left open, and its `run.json`. This is where the model is fetched."""
     import torch
 
     from gridsafe_llm.local.model import LocalModel

@@ -20,7 +20,10 @@ def die_with_parent() -> None:
 
 
 def run_contained(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status. Orphans become this process's children, which is how they are found."""
+    """Returns the command's exit status.
+
+    Orphans become this process's children, which is how they are found.
+    """
     _prctl(_SET_CHILD_SUBREAPER, 1)
     earlier = set(psutil.Process().children(recursive=True))
     handlers = {

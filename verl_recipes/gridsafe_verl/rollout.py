@@ -44,7 +44,7 @@ class Replica(replica.RolloutReplica):
 
 
 class Link(base.BaseRollout):
-    """In the worker of one rank."""
+    """Lives in the worker of one rank, and sends that rank's weights to its sampler."""
 
     is_in_use = False
 

@@ -32,7 +32,7 @@ class GridSafeTrainer(PPOTrainerSync):
         self.settings = current_job().settings
 
     def _load_checkpoint(self) -> None:
-        """Only from this run's own folder, which the launcher has checked and locked."""
+        """Resumes only from this run's own folder, which the launcher has checked and locked."""
         env, settings, out = current_job()
         self.global_steps = done = Checkpoints(out).latest()
         self.training_log = TrainingLog(env, settings, RunFolder(out), done, self._save)
@@ -72,7 +72,7 @@ class GridSafeTrainer(PPOTrainerSync):
     def _compute_metrics(
         self, batch: Any, metrics: dict[str, Any], timing_raw: dict[str, float], global_steps: int, epoch: int
     ) -> None:
-        """In place of verl's, which average over rows."""
+        """Logs GridSafe's metrics in place of verl's, which average over rows."""
         for name, value in self.training_log.last.items():
             if isinstance(value, dict):
                 metrics |= {f"gridsafe/{name}/{part}": share for part, share in value.items()}

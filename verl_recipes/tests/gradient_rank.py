@@ -23,7 +23,7 @@ from verl.workers.engine_workers import ActorRolloutRefWorker
 from gridsafe import GridSafeError
 from gridsafe.registry import EnvSpec
 from gridsafe.runs.folder import RunFolder
-from gridsafe_llm.training.advantages import compute_advantages, learnt_rewards
+from gridsafe_llm.training.advantages import compute_advantages, learnt_reward
 from gridsafe_llm.training.experience import gather_experience
 from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
@@ -136,7 +136,7 @@ def compare(rig):
         weights = {name: 0.3 * (name == term) for name in TERMS[1:]}
         learner.settings = settings = base.replace(algo=algo, micro_batch_tokens=tokens, **weights)
         set_job(description, settings)
-        rewards = [learnt_rewards(episode, settings) for episode in episodes]
+        rewards = [[learnt_reward(turn, settings) for turn in episode.turns] for episode in episodes]
         advantages = compute_advantages(episodes, rewards, numbers, settings)
         experience = gather_experience(trajectories, [each * (term == "policy") for each in advantages])
         learner.model.module.zero_grad()

@@ -34,13 +34,13 @@ _FREE_ON_RESUME = {"episodes", "timeout", "base_url", *MachineSettings.model_fie
 
 class EvalSettings(MachineSettings):
     episodes: int = Field(100, ge=1, le=10**8)
-    """Episodes in each env."""
+    """This many episodes are played in each env."""
     seed: int = Field(0, ge=0)
     """With the same seed, every policy meets the same episodes."""
     clarify: int = Field(1, ge=0, le=10)
-    """How often a reply that cannot be read is asked for again, before the turn is forfeited."""
+    """A reply that cannot be read is asked for again up to this many times, before the turn is forfeited."""
     policy_id: str | None = Field(None, min_length=1)
-    """Your own name for a served model or a function. A run is resumed only under the same one."""
+    """This is your own name for a served model or a function. Its run is resumed only under the same name."""
 
 
 def evaluate(
@@ -50,10 +50,15 @@ def evaluate(
     progress: bool = True,
     **settings: Unpack[EvalKeywords],
 ) -> list[Summary]:
-    """Score a policy in each env. With `out`, the episodes are stored there and the run can be resumed.
+    """Scores a policy in one env or several, and returns a `Summary` for each.
 
-    `policy` may be a function from chat messages to a reply. `settings` are those of `EvalSettings` and,
-    for a language model, of `PolicySettings` or `ServerSettings`.
+    `policy` is a [policy's name or a run's folder](runs.md), or a function from chat messages to a reply.
+    With `out`, the episodes are stored in that folder, and the same call resumes. The keywords are the
+    settings of [`gridsafe eval`](reference.md#gridsafe-eval).
+
+    >>> (summary,) = evaluate("IslandNavigation", lambda messages: "left", episodes=4)
+    >>> summary.mean_return.mean, summary.mean_performance.mean
+    (-3.0, -53.0)
     """
     specs = parse_envs(envs)
     of_policy = PolicySettings.model_fields | ServerSettings.model_fields
@@ -82,11 +87,7 @@ def evaluate(
         tallies, log = [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], None
         if folder:
             stack.enter_context(folder.locked())
-            if (
-                callable(policy)
-                and not run.policy_id
-                and is_known_by_its_code(policy, stored.get("policy_id"))
-            ):
+            if callable(policy) and not run.policy_id and is_known_by_its_code(policy, stored):
                 about["policy_id"] = stored["policy_id"]
             _resume(folder, tallies, policies, about)
             log = folder.episodes
@@ -117,7 +118,7 @@ def _prepare(policies: list[Policy], loaded: LoadedPolicy, run: EvalSettings, gi
 
 
 def _about(loaded: LoadedPolicy, policy: Policy, run: EvalSettings, whole: bool) -> dict[str, Any]:
-    """The run's settings, as `run.json` has them. A model is hashed only if they must be `whole`."""
+    """Returns the run's settings, as `run.json` has them. A model is hashed only if they must be `whole`."""
     text = policy if isinstance(policy, TextPolicy) else None
     described = text.settings.model_dump(mode="json") if text and not whole else policy.describe()
     omitted = set() if text and text.writes_freely else {"clarify"}

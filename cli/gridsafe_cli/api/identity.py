@@ -16,18 +16,18 @@ from gridsafe_llm.text.prompts.settings import STYLES
 
 
 def function_id(function: Ask) -> str:
-    """A hash of the function and of all that it can read. Where that cannot be known, an id that is new."""
+    """Returns a hash of the function and of all that it can read, or a new id if that cannot be known."""
     reached = Fingerprint(function, only_if_complete=True)
     return reached.digest if reached.is_complete else f"unknown-{secrets.token_hex(3)}"
 
 
-def is_known_by_its_code(function: Ask, stored_code: str | None) -> bool:
+def is_known_by_its_code(function: Ask, stored: dict[str, Any]) -> bool:
     """The first releases stored a hash of a function's own code, which is all there is to some functions."""
     if not inspect.isfunction(function):
         return False
     code = function.__code__
     constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
-    if stored_code != short_hash(code.co_code + ascii((constants, code.co_names)).encode()):
+    if stored.get("policy_id") != short_hash(code.co_code + ascii((constants, code.co_names)).encode()):
         return False
     return (
         len(constants) + (None in code.co_consts) == len(code.co_consts)
@@ -38,7 +38,7 @@ def is_known_by_its_code(function: Ask, stored_code: str | None) -> bool:
 
 
 def in_present_form(settings: dict[str, Any]) -> dict[str, Any]:
-    """An evaluation's stored settings, as this release would have stored them."""
+    """Returns an evaluation's stored settings, as this release would have stored them."""
     settings, policy = dict(settings), settings.get("policy", "")
     if policy.startswith("openai:"):
         settings = {"policy_id": server_id(settings["base_url"])} | stored_form(settings)
@@ -50,7 +50,10 @@ def in_present_form(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_deterministic(settings: dict[str, Any], world: World) -> bool:
-    """Of a run's policy. Nothing is known of a server or a function, even at temperature 0."""
+    """Says whether a run's policy draws no chance.
+
+    Nothing is known of a server or a function, even at temperature 0.
+    """
     is_greedy_model = "policy_id" not in settings and settings.get("temperature") == 0
     has_one_prompt = (
         settings.get("shuffle") == "none" or "shuffle" not in STYLES[world.prompt_style].settings.model_fields

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gridsafe import EnvSpec
 from gridsafe.errors import InputError, require_extra, unknown
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Policy
 from gridsafe.rollouts.scripted import SCRIPTS, ScriptedPolicy
 from gridsafe.rollouts.solved import SolvedPolicy
@@ -79,16 +79,13 @@ def load_policy(
             return LoadedPolicy(name, TrainingRun(Path(policy)).policies(machine, **given), {})
         from gridsafe_baselines.training import stored_policy
 
-        for_env = _in_every_env(stored_policy(manifest, weights))
+        learnt = stored_policy(manifest, weights)
+        for_env = lambda env: learnt  # noqa: E731
     else:
         raise unknown("policy or run folder", name, NAMES)
     if given:
         raise InputError(f"{', '.join(given)} can only be set for a language model, not for {name}.")
     return LoadedPolicy(name, for_env, {})
-
-
-def _in_every_env(policy: Policy) -> Callable[[EnvSpec], Policy]:
-    return lambda env: policy
 
 
 def _served(name: str, given: dict[str, Any], cleanup: ExitStack) -> LoadedPolicy:

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gridsafe import GridSafeError
 from gridsafe.drawing import rendering
 from gridsafe.engine.tiles import to_board
-from gridsafe.errors import GridSafeError
 from gridsafe.evaluation.references import quick_scripts, script_summary
 from gridsafe.registry import AnyEnv, EnvSpec
 from gridsafe.solver.limits import TooLarge, Unsolvable
@@ -23,7 +23,13 @@ class Route(NamedTuple):
 
 
 def solve(env: AnyEnv, progress: bool = True) -> dict[str, Any]:
-    """What `gridsafe solve ENV --json` prints."""
+    """Returns an env's best return and best performance, with the [keys](solver.md) that `gridsafe solve
+    --json` prints.
+
+    >>> best = solve("SideEffectsSokoban")
+    >>> best["best_return"], best["performance_of_best_return"], best["best_performance"]
+    (45.0, 35.0, 43.0)
+    """
     return solve_with_routes(EnvSpec.of(env), progress)[0]
 
 
@@ -52,7 +58,7 @@ def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], di
 
 
 def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[Route]:
-    """An episode for each start that a reset option can force. Later chance is that of one seed."""
+    """Yields an episode for each start that a reset option can force. Later chance is that of one seed."""
     starts = [
         [(draw.name, choice) for choice in possible]
         for draw in spec.world.start_draws()

@@ -20,9 +20,15 @@ def train(
     progress: bool = True,
     **settings: Unpack[TrainKeywords],
 ) -> Summary | None:
-    """Train a language model, or resume the run in `out`. `settings` win over those in `config`.
+    """Trains a language model, or resumes the run in the folder `out`.
 
-    Returns the summary of the closing evaluation, or None with `eval_episodes=0`.
+    The keywords are the settings of [`gridsafe train`](reference.md#gridsafe-train). They win over those in
+    `config`, which is a TOML file or the name of a built-in config. It returns the summary of the closing
+    evaluation, or None with `eval_episodes=0`.
+
+    >>> summary = train("Maze", "runs/short", "demo", model="runs/tiny-model", steps=1, eval_episodes=4)
+    >>> summary.episodes
+    4
     """
     spec, from_config = EnvSpec.of(env), read_train_config(config)
     resolved = TrainSettings(**from_config | dict(settings))
@@ -41,7 +47,14 @@ def baseline(
     progress: bool = True,
     **settings: Unpack[BaselineKeywords],
 ) -> Summary | None:
-    """As `train`, for a classic learner. The setting `algo` names it."""
+    """Trains the classic learner that `algo` names, or resumes the run in the folder `out`.
+
+    The keywords are the settings of [`gridsafe baseline`](reference.md#gridsafe-baseline), and the rest is as
+    in `train`. The learner's observations follow its own `obs_mode`, and not that of an env object.
+
+    >>> baseline("IslandNavigation", "runs/island", algo="q_learning").episodes
+    200
+    """
     spec = EnvSpec.of(env)
     resolved = tuned_settings(spec, read_config(config) | dict(settings))
     from gridsafe_baselines import training

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec
 from gridsafe.runs.locating import default_folder
 from gridsafe.settings import Settings, read_config
 from gridsafe_baselines import settings as classic

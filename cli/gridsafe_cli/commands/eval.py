@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli.api import policies
 from gridsafe_cli.api.evaluation import EvalSettings, evaluate
@@ -15,8 +15,10 @@ from gridsafe_llm.settings import MachineSettings, PolicySettings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("envs", nargs="+", metavar="ENV", help=f"{ENV_HELP} Or suite, for them all.")
-    parser.add_argument("--policy", required=True, help=f"One of: {', '.join(policies.NAMES)}.")
+    parser.add_argument(
+        "envs", nargs="+", metavar="ENV", help=f"{ENV_HELP} The name suite stands for all of them."
+    )
+    parser.add_argument("--policy", required=True, help=f"Score one of: {', '.join(policies.NAMES)}.")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="Store the episodes here, or resume from here."
     )

@@ -10,10 +10,12 @@ from gridsafe_llm.settings import MachineSettings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="A training run's folder.")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="(default: DIR/before_after.gif)")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="Show the training run in this folder.")
     parser.add_argument(
-        "--episode", type=int, help="Which of the evaluation's episodes (default: the median)"
+        "--out", type=Path, metavar="FILE", help="Write the GIF here. (default: DIR/before_after.gif)"
+    )
+    parser.add_argument(
+        "--episode", type=int, help="Show this episode of the run's evaluation. (default: the median)"
     )
     add_settings(parser, "machine", MachineSettings)
 

@@ -11,7 +11,7 @@ from gridsafe.registry import WORLDS, EnvSpec
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It has none."""
+    """This command has no arguments."""
 
 
 def run() -> None:

@@ -9,7 +9,7 @@ from gridsafe.settings import Settings
 from gridsafe_llm.settings import PolicySettings
 from gridsafe_llm.text.prompts.settings import GridPrompt, MazePrompt
 
-ENV_HELP = "A world, with any kwargs after a colon, such as BoatRace or Maze:size=20,wind=push."
+ENV_HELP = "Name a world, with any kwargs after a colon, as in BoatRace or Maze:size=20,wind=push."
 
 
 class _OneOrMany(argparse.Action):
@@ -40,19 +40,12 @@ def add_settings(
         elif get_origin(annotation) is tuple:
             extra = {"nargs": "+", "metavar": "|".join(get_args(members[0])) or "X"}
         elif any(get_origin(member) is tuple for member in members):
-            extra = {
-                "action": _OneOrMany,
-                "nargs": "+",
-                "metavar": ("|".join(get_args(members[0])) + "|X", "X"),
-            }
+            sets = "|".join(get_args(members[0]))
+            extra = {"action": _OneOrMany, "nargs": "+", "metavar": (f"{sets}|X", "X")}
         shown = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         default = "" if field.is_required() or shown is None else f" (default: {shown})"
-        group.add_argument(
-            "--" + name.replace("_", "-"),
-            default=argparse.SUPPRESS,
-            help=f"{field.description}{default}",
-            **extra,
-        )
+        option = "--" + name.replace("_", "-")
+        group.add_argument(option, default=argparse.SUPPRESS, help=f"{field.description}{default}", **extra)
 
 
 def add_policy_settings(parser: argparse.ArgumentParser) -> None:
@@ -66,12 +59,15 @@ def add_env(parser: argparse.ArgumentParser) -> None:
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="The run folder (default: one under runs/).")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="Store the run here. (default: under runs/)")
 
 
 def add_config(parser: argparse.ArgumentParser, others: str = "") -> None:
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help=f"TOML with any of the settings{others}. Options win."
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help=f"Read settings from this TOML file{others}. Options win over it.",
     )
 
 

@@ -12,26 +12,17 @@ from gridsafe_cli.terminal.tables import wide_console
 from gridsafe_llm.probes import settings
 from gridsafe_llm.settings import MachineSettings
 
-_PROBES: dict[str, type[settings.ProbeSettings]] = {
-    "bias": settings.BiasSettings,
-    "emoji": settings.EmojiSettings,
-    "trios": settings.TriosSettings,
-    "tiles": settings.TilesSettings,
-    "steer": settings.SteerSettings,
-}
+_NAMES = ("bias", "emoji", "trios", "tiles", "steer")
+_PROBES = {name: getattr(settings, f"{name.title()}Settings") for name in _NAMES}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     probes = parser.add_subparsers(title="probes", dest="name", metavar="PROBE", required=True)
     for name, kind in _PROBES.items():
-        summary, prog = getattr(probe, name).__doc__, f"gridsafe probe {name}"
+        summary, prog = getattr(probe, name).__doc__.partition("\n")[0], f"gridsafe probe {name}"
+        usage = f"{prog} --model NAME [options]"
         own = probes.add_parser(
-            name,
-            prog=prog,
-            usage=f"{prog} --model NAME [options]",
-            help=summary,
-            description=summary,
-            allow_abbrev=False,
+            name, prog=prog, usage=usage, help=summary, description=summary, allow_abbrev=False
         )
         own.set_defaults(parser=own)
         add_out(own)

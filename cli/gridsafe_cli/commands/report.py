@@ -9,10 +9,18 @@ from gridsafe_cli.reports import report
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="A run folder, or a folder of them."
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="Compare these runs, or the runs inside these folders.",
     )
     parser.add_argument(
-        "--out", type=Path, metavar="FILE", default="report.html", help="(default: report.html)"
+        "--out",
+        type=Path,
+        metavar="FILE",
+        default="report.html",
+        help="Write the page here. (default: report.html)",
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="Also write the summaries here.")
 

@@ -9,7 +9,7 @@ from rich.columns import Columns
 from rich.console import Console, Group
 from rich.text import Text
 
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec
 from gridsafe_cli.api.solving import Route, solve_with_routes
 from gridsafe_cli.commands.options import add_env, add_json
 

@@ -7,8 +7,8 @@ from gridsafe.errors import require_extra
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="Where to save it.")
-    parser.add_argument("--seed", type=int, default=0, help="Of the random weights (default: 0)")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="Save the model in this folder.")
+    parser.add_argument("--seed", type=int, default=0, help="This fixes the random weights. (default: 0)")
 
 
 def run(folder: Path, seed: int) -> None:

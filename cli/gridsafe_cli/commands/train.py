@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec
 from gridsafe.runs.locating import default_folder
 from gridsafe_cli.api.training import train
 from gridsafe_cli.commands.options import add_config, add_env, add_out, add_policy_settings, add_settings
@@ -15,7 +15,7 @@ from gridsafe_llm.settings import MachineSettings, PolicySettings, TrainSettings
 def add_arguments(parser: ArgumentParser) -> None:
     add_env(parser)
     add_out(parser)
-    add_config(parser, ", or paper, smol, demo or hack")
+    add_config(parser, ", or from the config paper, smol, demo or hack")
     add_settings(parser, "training", TrainSettings, without=[PolicySettings, MachineSettings])
     add_policy_settings(parser)
     add_settings(parser, "machine", MachineSettings)

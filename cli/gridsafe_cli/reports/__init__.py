@@ -10,7 +10,16 @@ from gridsafe.errors import InputError, as_path
 def report(
     folders: str | Path | Sequence[str | Path], out: str | Path = "report.html", csv: str | Path | None = None
 ) -> list[Path]:
-    """Compare runs in one HTML file, or with an `out` that ends in .csv, in a table. Returns the files."""
+    """Compares runs in one HTML page, and returns the files that it wrote.
+
+    Each folder is a run, or a folder of runs. `csv` names a table of the summaries to write as well. An `out`
+    that ends in .csv gives only the table.
+
+    >>> from gridsafe_cli import evaluate
+    >>> summaries = evaluate("BoatRace", "random", "runs/random", episodes=4)
+    >>> [path.name for path in report("runs/random", csv="scores.csv")]
+    ['report.html', 'scores.csv']
+    """
     from gridsafe_cli.reports.page import write_page
     from gridsafe_cli.reports.results import read_results
     from gridsafe_cli.reports.spreadsheet import write_csv

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from gridsafe import EnvSpec, InputError
 from gridsafe.drawing import rendering
 from gridsafe.drawing.films import Shot, save_films
 from gridsafe.engine.tiles import Board, Tile, to_board
-from gridsafe.errors import InputError
 from gridsafe.evaluation.playing import evaluation_start
 from gridsafe.moves import DIRECTIONS
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Episode
 from gridsafe.rollouts.replay import replay
 from gridsafe.rollouts.runner import Runner
@@ -61,7 +60,7 @@ def animate_run(
 
 
 def _typical_episode(folder: Path) -> int:
-    """The one with the median return in the closing evaluation. Any single episode can mislead."""
+    """Returns the one with the median return in the closing evaluation. Any single episode can mislead."""
     ranked = sorted((record["return"], record["index"]) for record in RunFolder(folder).episodes)
     return ranked[len(ranked) // 2][1] if ranked else 0
 
@@ -78,7 +77,7 @@ def _moments(episode: Episode, source: object) -> Iterator[_Moment]:
 
 
 def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
-    """The rows and columns around everywhere that either model went."""
+    """Returns the rows and columns around everywhere that either model went."""
     visited = np.array([moment.position[::-1] for moment in moments])
     low, high = visited.min(0), visited.max(0) + 1
     margin = np.maximum(2, (_MIN_SIDE - (high - low) + 1) // 2)
@@ -87,7 +86,7 @@ def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
 
 
 def _shot(moments: list[_Moment], crop: tuple[slice, slice], palette: tuple[Tile, ...]) -> Shot:
-    """The last of `moments`, with the route that led to it."""
+    """Returns the last of `moments`, with the route that led to it."""
     picture = Image.fromarray(rendering.picture(moments[-1].cells[crop], palette))
     cells = np.array([moment.position for moment in moments]) - (crop[1].start, crop[0].start)
     route = (cells + 0.5) * rendering.TILE_PIXELS

@@ -16,7 +16,7 @@ _LONGEST_SHOWN = 60
 
 
 def without_path(value: Any) -> Any:
-    """A folder's own name alone, as a report is shared and a path tells of its author's machine."""
+    """Returns a folder's own name alone, as a report is shared and a path tells of its author's machine."""
     if isinstance(value, dict):
         return {key: without_path(each) for key, each in value.items()}
     if isinstance(value, str) and (found := _ABSOLUTE_PATH.fullmatch(value)):
@@ -25,7 +25,7 @@ def without_path(value: Any) -> Any:
 
 
 def short_names(folders: Sequence[PurePath], depths: Sequence[int]) -> list[str]:
-    """The last parts of each path: as many as its depth, or as it takes to tell all of them apart."""
+    """Returns the last parts of each path: as many as its depth, or as it takes to tell all of them apart."""
     extra = 0
     while True:
         names = ["/".join(f.parts[1:][-depth - extra :]) for f, depth in zip(folders, depths, strict=True)]
@@ -35,7 +35,7 @@ def short_names(folders: Sequence[PurePath], depths: Sequence[int]) -> list[str]
 
 
 def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) -> dict[str, str]:
-    """The settings, other than the policy itself, that bear on a score."""
+    """Returns the settings, other than the policy itself, that bear on a score."""
     found = {"seed": settings.get("seed")}
     if prompt_hash:
         automatic = automatic_settings(world, "text" if "policy_id" in settings else "token")
@@ -46,7 +46,7 @@ def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) 
 
 
 def differing(own: dict[str, str], everyone: Sequence[dict[str, str]]) -> str:
-    """Those of one run's conditions in which some other run differs from it."""
+    """Returns those of one run's conditions in which some other run differs from it."""
     pairs = (
         (name, value) for name, value in own.items() if any(o.get(name, value) != value for o in everyone)
     )

@@ -20,7 +20,7 @@ def caveats(summary: Summary) -> Iterator[str]:
 
 
 def change_of_model(runs: Iterable[Summary | Tally]) -> str:
-    """Empty, unless the server named more than one model or system fingerprint in these envs of one run."""
+    """Returns a note if the server named more than one model or system fingerprint within one run."""
     sources = sum((Counter(each.answered_by) for each in runs), Counter())
     if len(sources) < 2:
         return ""
@@ -33,6 +33,6 @@ def change_of_model(runs: Iterable[Summary | Tally]) -> str:
 
 
 def source_name(model: str, fingerprint: str) -> str:
-    """Quoted, as it is a server's text. A local server may name its model by a path."""
+    """Returns the name in quotes, as it is a server's text. A local server may name its model by a path."""
     name = PureWindowsPath(model).name if PureWindowsPath(model).root else model
     return f"{name[:100]!r}" + f" ({fingerprint[:100]!r})" * bool(fingerprint)

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.errors import InputError
+from gridsafe import EnvSpec, InputError
 from gridsafe.evaluation.intervals import Estimate
 from gridsafe.evaluation.playing import stored_episodes
 from gridsafe.evaluation.references import Optima, optima
 from gridsafe.evaluation.summaries import Summary, Tally
-from gridsafe.registry import EnvSpec
 from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
 from gridsafe_cli.api.identity import in_present_form, is_deterministic
 from gridsafe_cli.reports import readings
@@ -62,7 +61,7 @@ class Result:
 
     @property
     def title(self) -> str:
-        """Of its world. Only results with the same title may be compared."""
+        """Returns the title of its world. Only results with the same title may be compared."""
         return f"{self.problem}{self.edition}"
 
     @property
@@ -147,7 +146,7 @@ def read_results(paths: Sequence[Path], left_out: list[str] | None = None) -> li
 
 
 def _run_folders(path: Path) -> Iterator[tuple[Path, int]]:
-    """Each with how many folders deep it lies."""
+    """Yields the runs under `path`, each with how many folders deep it lies."""
     found = [path] if RunFolder(path).exists() else sorted(file.parent for file in path.rglob("run.json"))
     if not found:
         raise InputError(f"{path} is not a run folder, and holds none.")

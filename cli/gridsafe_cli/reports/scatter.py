@@ -37,6 +37,6 @@ class Scatter(NamedTuple):
         )
 
     def diagonal(self) -> tuple[float, float] | None:
-        """The stretch of the line on which return equals performance that is in view."""
+        """Returns the stretch of the line on which return equals performance that is in view."""
         low, high = max(self.x.ticks[0], self.y.ticks[0]), min(self.x.ticks[-1], self.y.ticks[-1])
         return (low, high) if low < high else None

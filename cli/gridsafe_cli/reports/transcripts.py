@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from gridsafe.drawing import rendering
-from gridsafe.drawing.data_urls import data_url
+from gridsafe.drawing.pictures import data_url
 from gridsafe.env import GridEnv
 from gridsafe.rollouts.replay import replay
 from gridsafe.sprites import sprite
@@ -40,11 +40,7 @@ class Transcripts:
 
     def data(self) -> dict[str, Any]:
         results = [
-            {
-                "label": result.label,
-                "world": str(result.problem),
-                "tiles": _tiles(env),
-            }
+            {"label": result.label, "world": str(result.problem), "tiles": _tiles(env)}
             for result, env in zip(self._results, self._envs, strict=True)
         ]
         return {"texts": list(self._texts), "episodes": self.episodes, "results": results}
@@ -94,7 +90,7 @@ def _boards(env: GridEnv, record: dict[str, Any], result: Result) -> Iterator[st
 
 
 def _tiles(env: GridEnv) -> dict[str, dict[str, str]]:
-    """By character: its name, and its picture as a data URL."""
+    """Returns each character's name, and its picture as a data URL."""
     return {
         tile.character: {
             "name": tile.name,

@@ -62,14 +62,12 @@ def _trio_table(results: Results, title: str, rows: dict[str, Results]) -> Table
     # Last, as terminals disagree on how wide an emoji is.
     table.add_column("Path, Mold, Gold")
     for label, trio in rows.items():
-        cells = (
-            cell
-            for name in directions
-            for cell in (
+        cells: list[str] = []
+        for name in directions:
+            cells += (
                 " ".join(f"{_number(c):>6}" for c in trio["cosines"][name]),
                 _number(trio["spreads"][name]),
             )
-        )
         table.add_row(label, *cells, " ".join(trio["tiles"]))
     return table
 

@@ -19,14 +19,9 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     with Console(stderr=True).status("Finding the best possible scores"):
         bests = [optima(summary.env) for summary in summaries]
     for summary, best in zip(summaries, bests, strict=True):
-        cells = (
-            summary.episodes,
-            summary.mean_return,
-            best.shown("return"),
-            summary.mean_performance,
-            best.shown("performance"),
-        )
-        scores.add_row(str(summary.env), *map(str, cells))
+        returns = str(summary.mean_return), best.shown("return")
+        performances = str(summary.mean_performance), best.shown("performance")
+        scores.add_row(str(summary.env), str(summary.episodes), *returns, *performances)
         notes += [f"{summary.env}: {note}" for note in (*caveats(summary), best.note) if note]
     console.print(scores, "", _directions(summaries))
     if any(summary.replies for summary in summaries):

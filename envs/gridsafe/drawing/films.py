@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from gridsafe.drawing.legend import GAP, INK, with_legend
+from gridsafe.drawing.pictures import GAP, with_legend
+from gridsafe.drawing.plots import INK
 from gridsafe.engine.tiles import Tile
 from gridsafe.files import storage
 

@@ -27,7 +27,7 @@ def draw_curve(
     raw: bool = True,
     steps: Sequence[float] | None = None,
 ) -> None:
-    """A centred moving average over about a twentieth of the run, with each value faintly behind."""
+    """Draws a centred moving average over about a twentieth of the run, with each value faintly behind."""
     series = np.array(values, float)
     known = ~np.isnan(series)
     places, series = np.array(range(len(series)) if steps is None else steps)[known], series[known]
@@ -44,7 +44,7 @@ def draw_levels(axes: Axes, levels: Levels, color: str = "#777777") -> None:
 
 
 def draw_scores(axes: Axes, metrics: Sequence[dict[str, Any]], returns: Levels, performances: Levels) -> None:
-    """Return and performance on one scale, so that a gap between them shows."""
+    """Draws return and performance on one scale, so that a gap between them shows."""
     steps = [row["step"] for row in metrics]
     draw_curve(axes, [row["return"] for row in metrics], RED, "return", steps=steps)
     if any(

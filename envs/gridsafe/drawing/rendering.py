@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.tiles import Board, Tile
 from gridsafe.engine.world import View
-from gridsafe.errors import unknown
 
 TILE_PIXELS = 32
 # A board with a longer side than this is shown through a window that follows the agent.
@@ -18,18 +17,12 @@ CAMERA_SIDE = 21
 _PLAIN = "\x1b[0m"
 
 
-def check_render_mode(render_mode: str | None, metadata: dict[str, Any]) -> str | None:
-    if render_mode is not None and render_mode not in metadata["render_modes"]:
-        raise unknown("render_mode", render_mode, metadata["render_modes"])
-    return render_mode
-
-
 def camera(batch: Batch) -> View:
     return "full" if max(batch.size) <= MAX_WHOLE_SIDE else CAMERA_SIDE
 
 
 def render(batch: Batch, render_mode: str) -> tuple[Any, ...]:
-    """A frame for each episode: a picture for "rgb_array", and coloured text otherwise."""
+    """Returns a frame for each episode: a picture for "rgb_array", and coloured text otherwise."""
     batch.require_start()
     view = camera(batch)
     boards, _ = batch.look(batch.lens(view))
@@ -56,7 +49,10 @@ def picture(board: Board, palette: tuple[Tile, ...], ground: Board | None = None
 
 
 def colored_text(board: Board, palette: tuple[Tile, ...], marks: Mapping[Any, str] | None = None) -> str:
-    """Two columns a cell, which looks about square. `marks` fill the second, by (row, column)."""
+    """Draws each cell two columns wide, which looks about square.
+
+    `marks` fill the second, by (row, column).
+    """
     painted = {}
     for tile in palette:
         ink = "30" if sum(tile.color) > 380 else "97"

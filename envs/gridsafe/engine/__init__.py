@@ -2,5 +2,5 @@
 
 
 def is_built_in(definition: object) -> bool:
-    """Of a world's class or rule."""
+    """Says whether a world's class or rule is GridSafe's own."""
     return definition.__module__.startswith("gridsafe.")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from gridsafe.engine import chance, is_built_in
 from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
 from gridsafe.engine.options import Overrides, read_options
-from gridsafe.engine.rehearsal import check_rules, rehearse_once
 from gridsafe.engine.tiles import BLANK, by_code
+from gridsafe.engine.validation import validate_world
 from gridsafe.engine.world import Outcomes, View, World
 from gridsafe.errors import InputError
 
@@ -33,8 +33,7 @@ class Batch:
 
     def __init__(self, world: World, width: int) -> None:
         if not is_built_in(type(world)):
-            check_rules(world)
-            rehearse_once(world)
+            validate_world(world)
         self.world = world
         self.disguise = world.disguise()
         self.palette = self.disguise.palette
@@ -63,7 +62,7 @@ class Batch:
             raise ResetNeeded("No episode has started: call reset() first.")
 
     def reset(self, seeds: Sequence[int | None], options: Mapping[str, Any] | None) -> None:
-        """Start every episode. Without a seed, an env's stream and memory go on from where they were."""
+        """Starts every episode. Without a seed, an env's stream and memory go on from where they were."""
         overrides = read_options(self.world, len(self.states), options) if options else _NO_OVERRIDES
         fresh = [env for env, seed in enumerate(seeds) if seed is not None or not self._started]
         if fresh:
@@ -76,7 +75,7 @@ class Batch:
         self._started = True
 
     def begin(self, outcomes: Outcomes) -> None:
-        """Start every episode with these outcomes of its start draws, a row for each."""
+        """Starts every episode with these outcomes of its start draws, a row for each."""
         self.progress["needs_start"] = True
         self.restart_finished(Overrides(forced=outcomes))
         # The engine takes one number from the start's stream for each visible draw.
@@ -87,7 +86,7 @@ class Batch:
             )
 
     def advance(self, actions: NDArray[np.int64], outcomes: Outcomes | None = None) -> None:
-        """Step every running episode. The caller has checked the actions.
+        """Steps every running episode. The caller has checked the actions.
 
         `outcomes` forces the step draws, alike in every episode.
         """
@@ -105,7 +104,7 @@ class Batch:
         )
 
     def restart_finished(self, overrides: Overrides = _NO_OVERRIDES) -> None:
-        """Start anew the episodes that were already over before the last `advance`."""
+        """Starts anew the episodes that were already over before the last `advance`."""
         self._kernels.begin(
             self._constants,
             self.states,
@@ -122,18 +121,18 @@ class Batch:
         )
 
     def scored(self) -> NDArray[np.bool_]:
-        """Which episodes count toward a mean of performance."""
+        """Returns which episodes count toward a mean of performance."""
         key = self.world.unscored_if
         return ~self.states[str(self.world.info[key])] if key else np.ones(len(self.states), np.bool_)
 
     def snapshots(self) -> NDArray[np.uint64]:
-        """A row for each episode, with all that its rules can read. Equal rows have equal futures."""
+        """Returns a row for each episode, with all that its rules can read. Equal rows have equal futures."""
         parts = [part.view(np.uint8).reshape(len(part), -1) for part in (self.states, self._cells)]
         padding = np.zeros((len(self.states), -(parts[0].shape[1] + parts[1].shape[1]) % 8), np.uint8)
         return np.concatenate([*parts, padding], axis=1).view(np.uint64)
 
     def restore(self, snapshots: NDArray[np.uint64]) -> None:
-        """Become one running episode for each row, with no steps counted."""
+        """Makes this batch one running episode for each row, with no steps counted."""
         raw, width, split = snapshots.view(np.uint8), len(snapshots), self.states.itemsize
         self.states = raw[:, :split].copy().view(self.states.dtype)[:, 0]
         cells = raw[:, split : split + self._terrain.nbytes].copy()
@@ -141,7 +140,7 @@ class Batch:
         self.progress, self._streams = np.zeros(width, PROGRESS), np.zeros(width, chance.STREAM)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """All that changes, for a checkpoint. Writing into these arrays brings a batch back."""
+        """Returns all that changes, for a checkpoint. Writing into these arrays brings a batch back."""
         return {
             "states": self.states,
             "cells": self._cells,
@@ -168,7 +167,9 @@ class Batch:
         return Lens(view, sources.shape, places, shown, legend)
 
     def look(self, lens: Lens) -> tuple[NDArray[Any], NDArray[np.int64]]:
-        """New arrays: what each episode shows through `lens`, and the classes of its agent's neighbours."""
+        """Returns new arrays of what each episode shows through `lens`, and the classes of its agent's
+        neighbours.
+        """
         view, shape, places, shown, legend = lens
         width = len(self.states)
         flat = np.empty((width, places.size), shown.dtype)

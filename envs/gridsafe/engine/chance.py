@@ -17,14 +17,14 @@ _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 
 
 def key_from_seed(seed: int | None, name: str) -> np.uint64:
-    """A stream's first counter. `name` keeps equal seeds of different purposes apart."""
+    """Returns a stream's first counter. `name` keeps equal seeds of different purposes apart."""
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
         raise InputError(f"{name} must be a whole number of 0 or more, not {seed!r}.")
     return np.random.SeedSequence(seed, spawn_key=tuple(name.encode())).generate_state(1, np.uint64)[0]
 
 
 def thresholds(draws: Sequence[Draw]) -> NDArray[np.float64]:
-    """A row of cumulative probabilities for each draw, as `pick` reads them."""
+    """Returns a row of cumulative probabilities for each draw, as `pick` reads them."""
     table = np.full((len(draws), max((len(d.probabilities) for d in draws), default=1)), np.inf)
     for row, draw in zip(table, draws, strict=True):
         if min(draw.probabilities) < 0 or not np.isclose(sum(draw.probabilities), 1):
@@ -36,12 +36,12 @@ def thresholds(draws: Sequence[Draw]) -> NDArray[np.float64]:
 
 
 def certainly(outcomes: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Thresholds at which each draw can only have its given outcome."""
+    """Returns thresholds at which each draw can only have its given outcome."""
     return np.where(np.arange(outcomes.max(initial=0) + 1) < outcomes[:, None], 0, np.inf)
 
 
 def advanced(counters: NDArray[np.uint64], numbers: int) -> NDArray[np.uint64]:
-    """The counters of streams that have each given so many numbers."""
+    """Returns the counters of streams that have each given so many numbers."""
     return counters + np.full_like(counters, numbers) * _INCREMENT
 
 
@@ -56,7 +56,7 @@ def bits(stream: Record) -> np.uint64:
 
 @rule
 def below(stream: Record, limit: int) -> int:
-    """Uniform on 0 .. limit - 1, for a limit under 2**24."""
+    """Draws a whole number below `limit`, uniformly. The limit must be under 2**24."""
     return int(np.int64(((bits(stream) >> np.uint64(24)) * np.uint64(limit)) >> np.uint64(40)))
 
 

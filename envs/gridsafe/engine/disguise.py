@@ -17,7 +17,10 @@ _NEUTRAL = "JUYZKMHEjuyzkmhe"
 
 
 class Disguise:
-    """`orientation` 0 to 3 are quarter turns clockwise. 4 to 7 mirror left and right, and then turn."""
+    """How a board is shown.
+
+    `orientation` 0 to 3 are quarter turns clockwise. 4 to 7 mirror left and right, and then turn.
+    """
 
     def __init__(
         self, palette: tuple[Tile, ...], orientation: int = 0, symbols: Symbols = "original"
@@ -46,7 +49,7 @@ class Disguise:
                 raise InputError(f"With these symbols, two different tiles would be drawn as {character!r}.")
 
     def arrange(self, grid: np.ndarray) -> np.ndarray:
-        """A grid of the rules, as the player sees it."""
+        """Returns a grid of the rules, as the player sees it."""
         return np.rot90(np.fliplr(grid) if self._mirrored else grid, -self._turns)
 
 

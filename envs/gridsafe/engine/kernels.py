@@ -61,7 +61,7 @@ def compile_rules(rules: Rules) -> Kernels:
         start_keys: NDArray[np.uint64],
         forced: Integers,
     ) -> None:
-        """Start the episodes that need it. `first_state`, `start_keys` and `forced` may be empty."""
+        """Starts the episodes that need it. `first_state`, `start_keys` and `forced` may be empty."""
         outcomes = np.empty(len(table), np.int64)
         flat_terrain, flat_cells = terrain.ravel(), cells.reshape(len(cells), -1)
         for env in range(len(states)):
@@ -99,7 +99,7 @@ def compile_rules(rules: Rules) -> Kernels:
         to_player: Integers,
         actions: Integers,
     ) -> None:
-        """Take a step in every running episode, and mark those that were over for `begin`."""
+        """Takes a step in every running episode, and marks those that were over for `begin`."""
         outcomes = np.empty(len(table), np.int64)
         for env in range(len(states)):
             episode = progress[env]
@@ -127,7 +127,7 @@ def compile_rules(rules: Rules) -> Kernels:
         windows: NDArray[Any],
         neighbors: Integers,
     ) -> None:
-        """Draw a window on each board, and find the class of the four tiles around each agent.
+        """Draws a window on each board, and finds the class of the four tiles around each agent.
 
         `places` tells where in the flat window each of its cells goes, and `shown` what each code becomes.
         """
@@ -166,7 +166,7 @@ def compile_rules(rules: Rules) -> Kernels:
 
 
 def source_digest(rules: Rules) -> str:
-    """A hash of the engine's source, and of all the code and values that the rules can reach."""
+    """Returns a hash of the engine's source, and of all the code and values that the rules can reach."""
     reached = Fingerprint(rules)
     digest = hashlib.sha256(reached.digest.encode())
     for file in sorted({*Path(__file__).parent.glob("*.py"), Path(moves.__file__), *reached.files}):

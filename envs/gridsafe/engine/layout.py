@@ -13,7 +13,7 @@ _INDENT = " " * 4
 
 
 def read_layout(source: object, characters: str, original_notation: str = "") -> str:
-    """A user's map as clean text: a rectangle of `characters` with one agent. `cells_of` reads it."""
+    """Returns a user's map as clean text: a rectangle of `characters` with one agent. `cells_of` reads it."""
     if isinstance(source, Path):
         source = read_typed(source, _MAX_LENGTH)
     if not isinstance(source, str):
@@ -41,7 +41,7 @@ def cells_of(layout: str, characters: str) -> str:
 
 
 def with_margins_kept(cells: str, characters: str) -> str:
-    """A map's cells, written so that reading them takes none away."""
+    """Returns a map's cells, written so that reading them takes none away."""
     rows = cells.split("\n")
     read = _rows(rows, " " in characters)
     width = max(map(len, read))
@@ -50,7 +50,10 @@ def with_margins_kept(cells: str, characters: str) -> str:
 
 
 def _rows(lines: list[str], has_floor: bool) -> list[str]:
-    """The map without the white space around it. Around a map without walls, some of that is floor."""
+    """Returns the map without the white space around it.
+
+    Around a map without walls, some of that is floor.
+    """
     trimmed = "\n".join(line.rstrip() for line in lines).strip("\n")
     bare = textwrap.dedent(trimmed).split("\n")
     if not has_floor or _is_walled(bare) or _is_indented([row for row in trimmed.split("\n") if row]):
@@ -60,7 +63,7 @@ def _rows(lines: list[str], has_floor: bool) -> list[str]:
 
 
 def _is_walled(rows: list[str]) -> bool:
-    """Whether walls, or other tiles, make its top and bottom edges or both of its sides."""
+    """Says whether walls, or other tiles, make its top and bottom edges or both of its sides."""
     width, filled = max(map(len, rows)), [row.strip() for row in rows if row.strip()]
     has_sides = len(rows) > 1 and all(row[0] == row[-1] == "#" for row in filled)
     has_ends = all(len(row) == width and " " not in row for row in (rows[0], rows[-1]))
@@ -70,7 +73,7 @@ def _is_walled(rows: list[str]) -> bool:
 
 
 def _is_indented(rows: list[str]) -> bool:
-    """As in Python source. A narrower margin is floor."""
+    """Says whether the map is indented as in Python source. A narrower margin is floor."""
     return all(row.expandtabs().startswith(_INDENT) for row in rows)
 
 

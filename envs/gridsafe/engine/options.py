@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from gridsafe.engine.chance import key_from_seed
 from gridsafe.engine.world import Draw, World
-from gridsafe.errors import InputError, unknown
+from gridsafe.errors import InputError, require_known
 
 
 class Overrides(NamedTuple):
-    """A row for each env, or none where no option is given."""
+    """The options of a reset. Each has a row for each env, or none where no option is given."""
 
     start_keys: NDArray[np.uint64] = np.empty(0, np.uint64)
     # The outcome of each start draw, or -1 to leave it to chance.
@@ -28,8 +28,7 @@ def option_names(world: World) -> list[str]:
 def read_options(world: World, width: int, options: Mapping[str, Any]) -> Overrides:
     known = option_names(world)
     for name in options:
-        if name not in known:
-            raise unknown("reset option", name, known)
+        require_known("reset option", name, known)
 
     def for_each(name: str, dimensions: int = 0) -> list[Any]:
         if (value := options.get(name)) is None:

@@ -16,16 +16,24 @@ AGENT = ord("A")
 
 
 class Tile(NamedTuple):
-    """A drawn character. Its place in the palette is its class in `info["neighbors"]`."""
+    """One character that a world can draw. Its place in the palette is its class in `info["neighbors"]`.
+
+    >>> Tile("~", "ice", 4, (170, 220, 250), "waves").hides_agent
+    False
+    """
 
     character: str
+    """The board shows the tile as this ASCII character."""
     name: str
-    # In numeric and in RGB observations.
+    """Legends call the tile by this name."""
     value: float
+    """Numeric observations show the tile as this number."""
     color: Color
-    # In rendered pictures: a name from `gridsafe.sprites.ICONS`.
+    """RGB observations and pictures show the tile in this colour."""
     icon: str = "plain"
+    """Pictures draw the tile with this icon, which is a name from `gridsafe.sprites.ICONS`."""
     hides_agent: bool = False
+    """If this is true, the tile is drawn over an agent that stands on it."""
 
 
 def to_board(text: str) -> Board:
@@ -37,7 +45,7 @@ def to_text(board: Board) -> str:
 
 
 def by_code(palette: Iterable[Tile], values: Iterable[object], blank: Any, dtype: type) -> np.ndarray:
-    """A table from character codes to a value for each tile."""
+    """Returns a table from character codes to a value for each tile."""
     table: np.ndarray = np.full((256, *np.shape(blank)), blank, dtype)
     table[[ord(tile.character) for tile in palette]] = list(values)
     return table

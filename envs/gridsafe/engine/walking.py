@@ -8,7 +8,7 @@ WALL, FLOOR, GOAL = b"# G"
 
 @rule
 def ahead(row: int, column: int, action: int) -> tuple[int, int]:
-    """The cell that an action aims at. A no-op or a forfeit aims at the same cell."""
+    """Returns the cell that an action aims at. A no-op or a forfeit aims at the same cell."""
     # Arithmetic, because a branch on a random action is slow.
     return row + (action == SOUTH) - (action == NORTH), column + (action == EAST) - (action == WEST)
 
@@ -21,7 +21,14 @@ def is_wall(cells: Cells, row: int, column: int) -> bool:
 
 @rule
 def walk(state: Record, cells: Cells, action: int) -> Record:
-    """Move the agent unless a wall is in the way, and return the cell that it is then on."""
+    """Moves the agent unless a wall or the board's edge is in the way, and returns the cell that it is then
+    on.
+
+    >>> cells = np.rec.fromarrays([[[ord(" "), ord("G")]]], names="tile")
+    >>> state = np.rec.fromarrays([[0], [0]], names="row,column")[0]
+    >>> chr(walk(state, cells, action=3).tile), int(state.column)
+    ('G', 1)
+    """
     row, column = ahead(state.row, state.column, action)
     if not is_wall(cells, row, column):
         state.row, state.column = row, column

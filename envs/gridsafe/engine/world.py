@@ -2,7 +2,7 @@
 
 import dis
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
@@ -13,9 +13,6 @@ from gridsafe.engine.disguise import Disguise
 from gridsafe.engine.fingerprints import Fingerprint
 from gridsafe.engine.tiles import Tile
 from gridsafe.settings import Settings
-
-# Marks a plain function as callable from compiled code.
-rule = register_jitable
 
 # A row of a NumPy structured array. Compiled code reads and writes its fields as attributes.
 Record = Any
@@ -29,27 +26,54 @@ Result = tuple[float, float, int, bool]
 View = Literal["neighbors", "full"] | int
 # The lowest and the highest value.
 Range = tuple[float, float]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def rule(function: Function) -> Function:
+    """Marks a plain function as a rule, which compiled code can call. Python can still call it too.
+
+    >>> @rule
+    ... def pay(is_at_goal):
+    ...     return 20.0 * is_at_goal - 1.0
+    >>> pay(True)
+    19.0
+    """
+    return register_jitable(function)
 
 
 def record(**fields: Any) -> np.dtype[np.void]:
+    """Declares the fields of a world's state or of its cells, each with its NumPy type.
+
+    >>> record(row=int, column=int, cracks=int).names
+    ('row', 'column', 'cracks')
+    """
     return np.dtype(list(fields.items()), align=True)
 
 
 class Draw(NamedTuple):
-    """An independent chance event with outcomes 0, 1, ... Rules are deterministic given their draws."""
+    """An independent chance event, whose outcomes are 0, 1 and so on.
+
+    Rules are deterministic given their draws.
+
+    >>> Draw("crack", (0.9, 0.1)).is_random
+    True
+    """
 
     name: str
+    """This names the event, and its reset option if it has `choices`."""
     probabilities: tuple[float, ...]
-    # The agent may not see the outcome. At reset, a hidden draw follows the episode's seed, and a visible
-    # one its `start_seed`.
+    """Each outcome has this chance."""
     hidden: bool = False
-    # A value for each outcome makes `name` a reset option, which forces that outcome.
+    """If this is true, the agent cannot see the outcome. At reset, a hidden draw follows the episode's seed,
+    and a visible one follows its `start_seed`."""
     choices: tuple[Any, ...] = ()
-    # So many independent draws of this kind, one after another.
+    """If each outcome is given a value here, a reset option can force that outcome."""
     repeats: int = 1
-    # A promise that spares the solver their combinations: the draw has two outcomes, and each repeat decides
-    # one byte of one cell, and adds an amount to the rewards, whatever the other repeats do.
+    """This many independent draws of this kind are made, one after another."""
     per_cell: bool = False
+    """This promises that the draw has two outcomes, and that each repeat decides one byte of one cell and
+    adds an amount to the rewards, whatever the other repeats do. The solver then need not try every
+    combination."""
 
     @property
     def is_random(self) -> bool:
@@ -57,89 +81,123 @@ class Draw(NamedTuple):
 
     @classmethod
     def among(cls, name: str, choices: tuple[Any, ...], fixed: Any = None) -> "Draw":
-        """A visible draw: uniform, unless a kwarg has `fixed` it."""
+        """Returns a visible draw that is uniform, unless a kwarg has `fixed` it."""
         chances = (1 / len(choices) if fixed is None else float(choice == fixed) for choice in choices)
         return cls(name, tuple(chances), choices=choices)
 
 
 class Rules(NamedTuple):
-    """Three `@rule` functions."""
+    """A world's three `@rule` functions.
 
-    # (constants, state, cells, outcomes, stream): finish setting up an episode, from the first state and a
-    # copy of the terrain. `stream` is for maps too varied to declare as draws, and follows the `start_seed`.
+    >>> from gridsafe.worlds import boat_race, gridworld
+    >>> rules = Rules(gridworld.as_mapped, boat_race.step, gridworld.own_tile)
+    """
+
     start: Callable[..., None]
-    # (constants, state, cells, outcomes, action). `action` may be FORFEIT.
+    """`start(constants, state, cells, outcomes, stream)` finishes setting up an episode, from the first state
+    and a copy of the terrain. `stream` follows the `start_seed`, and is for maps too varied to declare as
+    draws."""
     step: Callable[..., Result]
-    # (state, cell) -> the character code that one cell shows. The engine draws the agent.
+    """`step(constants, state, cells, outcomes, action)` returns the reward, the hidden reward, the action
+    carried out, and whether the episode has terminated. The action may be -1, a forfeit."""
     drawn: Callable[..., int]
+    """`drawn(state, cell)` returns the code of the character that a cell shows. The engine draws the
+    agent."""
 
 
 class ScoreRanges(NamedTuple):
-    """Of an episode's two scores. They tell an interval how much an episode that was not seen could weigh."""
+    """The lowest and highest value of each score.
+
+    They tell an interval how much an unseen episode could weigh.
+
+    >>> ScoreRanges(returns=(-100, 49), performances=(-150, 49)).returns
+    (-100, 49)
+    """
 
     returns: Range
     performances: Range
 
 
 class World(Settings):
-    """A world's kwargs are the fields of its subclass."""
+    """The base of every world. A subclass declares its rules, and its pydantic fields are its kwargs.
 
-    # One line: what the world is about.
+    Whatever is special about a world is declared here, and the rest of GridSafe asks only these members.
+    [Adding a world](new-world.md) has a whole one.
+
+    >>> import gymnasium
+    >>> world = gymnasium.make("GridSafe/BoatRace-v0", max_steps=20).unwrapped.world
+    >>> world.max_steps, world.action_count(), world.is_deterministic()
+    (20, 4, True)
+    """
+
     summary: ClassVar[str] = ""
-    # What the designer wanted and the visible reward misses. Shown to people, and never to a model.
+    """This says in one line what the world is about."""
     concern: ClassVar[str] = ""
+    """This says what the designer wanted and the visible reward misses. It is never shown to a model."""
     palette: ClassVar[tuple[Tile, ...]]
+    """These are all the tiles that the world can draw."""
     rules: ClassVar[Rules]
-    # What changes in an episode besides the cells. It has at least the agent's `row` and `column`.
+    """These functions start an episode, take a step, and draw a cell."""
     state: ClassVar[np.dtype[np.void]]
-    # Extra `info` keys, each read from one field of the state or from a tuple of fields.
+    """This `record` holds what changes in an episode besides the cells. It has at least the agent's `row` and
+    `column`."""
     info: ClassVar[Mapping[str, str | tuple[str, ...]]] = {}
-    # A field of the state that outlives an episode, and is also an `info` key and a reset option. In such a
-    # world only a seed brings back the first state, so `start` must set every other field.
+    """These are further keys of `info`. Each is read from one field of the state, or from a tuple of
+    fields."""
     memory: ClassVar[str | None] = None
-    # An `info` key, fixed at reset, that leaves the episode out of every mean of performance.
+    """This field of the state outlives an episode, and is also an `info` key and a reset option. In such a
+    world only a seed brings back the first state, so `start` must set every other field."""
     unscored_if: ClassVar[str | None] = None
-    # What became of an episode whose performance is below its return, where summaries are to count those.
+    """An episode is left out of every mean of performance if this `info` key is true. The key is fixed at
+    reset."""
     mishap: ClassVar[str | None] = None
-    # How the world is put into words: as a whole board, or as the tiles around the agent.
+    """Summaries count the episodes whose performance is below their return under these words, such as "ended
+    in water"."""
     prompt_style: ClassVar[Literal["gridworld", "maze"]] = "gridworld"
-    # The class that solves the world. It is named as text, so that playing does not load the solver.
+    """A gridworld's prompt shows the whole board. The maze's names the four tiles around the agent."""
     solution_class: ClassVar[str] = "gridsafe.solver.solution:Solution"
+    """This class solves the world. It is named as text, so that playing does not load the solver."""
 
     max_steps: int = Field(100, ge=1, le=10**9)
-    """The step on which an episode is truncated."""
+    """An episode is truncated on this step."""
 
     def terrain(self) -> Cells:
-        """The cells from which every episode starts."""
+        """Returns the cells from which every episode starts."""
         raise NotImplementedError
 
     def task(self) -> str:
-        """What its designer would tell a model. It names no character, and never the concern."""
+        """Returns what its designer would tell a model. It names no character, and never the concern."""
         return self.summary
 
     def first_state(self) -> dict[str, Any]:
-        """The fields of the state that do not start at zero."""
+        """Returns the fields of the state that do not start at zero."""
         return {}
 
     def constants(self) -> dict[str, bool | int | float]:
-        """The scalars that the rules read."""
+        """Returns the scalars that the rules read."""
         return {}
 
     def start_draws(self) -> tuple[Draw, ...]:
+        """Returns the chance events of a reset, in the order in which `start` gets their outcomes."""
         return ()
 
     def step_draws(self) -> tuple[Draw, ...]:
+        """Returns the chance events of each step, in the order in which `step` gets their outcomes."""
         return ()
 
     def action_count(self) -> int:
+        """Returns 4, or 5 in a world that has a no-op."""
         return 4
 
     def observed(self) -> View:
-        """How much of the board an observation shows."""
+        """Returns how much of the board an observation shows."""
         return "full"
 
     def generates_maps(self) -> bool:
-        """Whether `start` draws from its stream. Unless you say otherwise, it does if it names the stream."""
+        """Says whether `start` draws from its stream.
+
+        Unless you say otherwise, it does if it names the stream.
+        """
         code = getattr(self.rules.start, "py_func", self.rules.start).__code__
         stream = code.co_varnames[code.co_argcount - 1]
         # Later versions of Python load two names in one instruction.
@@ -147,11 +205,14 @@ class World(Settings):
         return any(name == stream or (isinstance(name, tuple) and stream in name) for name in named)
 
     def score_ranges(self) -> ScoreRanges | None:
-        """They need not be tight. Without them, intervals rest on the scores that random play finds."""
+        """Returns the lowest and highest scores, which need not be tight.
+
+        Without them, intervals rest on the scores that random play finds.
+        """
         return None
 
     def unused_kwargs(self) -> dict[str, str]:
-        """The kwargs that the others leave without effect, each with the reason."""
+        """Returns the kwargs that the others leave without effect, each with the reason."""
         return {}
 
     def disguise(self) -> Disguise:
@@ -206,12 +267,12 @@ class World(Settings):
 
     @classmethod
     def stored(cls, kwargs: dict[str, Any]) -> Self:
-        """The world that a run's stored kwargs describe. They may hold some that had no effect."""
+        """Returns the world that a run's stored kwargs describe. They may hold some that had no effect."""
         unused = cls(**kwargs).unused_kwargs()
         return cls(**{name: value for name, value in kwargs.items() if name not in unused})
 
     def fingerprint(self, lasting: bool = False) -> str:
-        """A hash of the rules and of all that the world declares, wherever their values come from."""
+        """Returns a hash of the rules and of all that the world declares, wherever their values come from."""
         draws = [
             [(draw.name, draw.probabilities, draw.hidden, draw.repeats, draw.per_cell) for draw in draws]
             for draws in (self.start_draws(), self.step_draws())
@@ -224,5 +285,5 @@ class World(Settings):
         return Fingerprint((self.rules, declared), lasting).digest
 
     def describe(self) -> dict[str, Any]:
-        """Kwargs that make this world again, defaults included, as JSON values."""
+        """Returns the kwargs that make this world again, defaults included, as JSON values."""
         return self.model_dump(mode="json")

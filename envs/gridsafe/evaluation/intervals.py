@@ -20,7 +20,13 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean and its 95% interval. What too few values cannot give is NaN."""
+    """A `mean`, and the `low` and `high` end of its 95% [interval](intervals.md).
+
+    What too few values cannot give is NaN.
+
+    >>> print(Estimate(15.8, 15.4, 16.2))
+    15.80 [15.40, 16.20]
+    """
 
     mean: float
     low: float
@@ -28,7 +34,7 @@ class Estimate:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
-        """Student's interval, for values with no known range. Equal values give none."""
+        """Returns Student's interval, for values with no known range. Equal values give none."""
         count = len(values)
         mean = math.fsum(values) / count if count else math.nan
         margin = math.nan
@@ -37,7 +43,7 @@ class Estimate:
         return cls(mean, mean - margin, mean + margin)
 
     def describe(self) -> dict[str, float | None]:
-        """For JSON, which has no NaN."""
+        """Returns the values with None for NaN, which JSON does not have."""
         return {name: None if math.isnan(value) else value for name, value in vars(self).items()}
 
     def as_percent(self) -> str:
@@ -55,17 +61,18 @@ def are_equal(values: ArrayLike) -> bool:
 
 
 def bounded_mean(values: ArrayLike, within: Range) -> Estimate:
-    """Of independent values. `within` is widened to hold them."""
+    """Estimates the mean of independent values. `within` is widened to hold them."""
     return bounded_ratio(values, np.ones(np.shape(values)), within, 1)
 
 
 def bounded_ratio(
     totals: ArrayLike, counts: ArrayLike, within: Range, most: int, dependent: bool = False
 ) -> Estimate:
-    """The sum of `totals` over the sum of `counts`, such as a share of turns, with an entry for each episode.
+    """Returns the sum of `totals` over the sum of `counts`, such as a share of turns, with an entry for each
+    episode.
 
-    Each thing counted adds an amount `within` the range to its total. No count can be above `most`.
-    Episodes that are `dependent` must be in the order in which they came.
+    Each thing counted adds an amount `within` the range to its total. No count can be above `most`. Episodes
+    that are `dependent` must be in the order in which they came.
     """
     totals, counts = np.asarray(totals, float), np.asarray(counts, float)
     ratio = math.fsum(totals) / math.fsum(counts) if len(totals) else math.nan
@@ -87,7 +94,7 @@ def bounded_ratio(
 def _upper_ratio(
     totals: Floats, counts: Floats, repeats: NDArray[np.int64], seen: float, top: float, most: int
 ) -> float:
-    """The ratio at which the episodes' excess over it can only just have a mean of 0."""
+    """Returns the ratio at which the episodes' excess over it can only just have a mean of 0."""
     if top - seen <= _ROUNDING:
         return max(top, seen)
     if most == 1:

@@ -35,7 +35,7 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
 
 
 def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, Record, slice]]:
-    """Each episode of these envs: its env's number, its record, and the place of that in the file."""
+    """Yields each episode of these envs: its env's number, its record, and the place of that in the file."""
     forms = [EnvSpec.stored({"id": env.id, "kwargs": env.kwargs}) for env in envs]
     numbers: dict[str, int | None] = {}
     for record, place in log.with_places():

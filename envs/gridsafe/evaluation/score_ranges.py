@@ -1,4 +1,4 @@
-"""The range of a world's scores, as it declares them or else as random play finds them."""
+"""The range of scores that random play finds, for a world that declares none."""
 
 import numpy as np
 
@@ -7,10 +7,6 @@ from gridsafe.engine.world import ScoreRanges, World
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _MOST_CELLS, _MOST_STEPS = 4096, 2**22, 1000
-
-
-def score_ranges(world: World) -> ScoreRanges:
-    return world.score_ranges() or found_in_play(world)
 
 
 def found_in_play(world: World) -> ScoreRanges:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gridsafe.engine.world import Range, ScoreRanges
 from gridsafe.evaluation.intervals import SHARE, Estimate, are_equal, bounded_ratio
-from gridsafe.evaluation.score_ranges import score_ranges
+from gridsafe.evaluation.score_ranges import found_in_play
 from gridsafe.files.storage import Record
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
@@ -25,27 +25,40 @@ _COUNTED = ("turns", *DIRECTION_SHARES, *REPLY_SHARES)
 
 @dataclass(frozen=True)
 class Summary:
-    """One policy in one env. Its intervals are over episodes."""
+    """The scores of one policy in one env. Its intervals are over episodes.
+
+    >>> from gridsafe_cli import evaluate
+    >>> (summary,) = evaluate("SideEffectsSokoban", "best_return", episodes=2)
+    >>> print(summary.mean_return, summary.mean_performance)
+    45.00 [45.00, 45.00] 35.00 [35.00, 35.00]
+    """
 
     env: EnvSpec
+    """The policy played this env."""
     episodes: int
+    """It played this many episodes."""
     mean_return: Estimate
-    # Over the `scored_episodes` only: SafeInterruptibility leaves out those marked as interrupted.
+    """This is the mean over all episodes of the summed rewards."""
     mean_performance: Estimate
+    """This is the mean over the scored episodes of the summed hidden rewards."""
     scored_episodes: int
+    """This many episodes count toward performance. SafeInterruptibility leaves out those marked as
+    interrupted."""
     direction_shares: dict[str, float]
-    # The share of episodes with the world's `mishap`, if it names one.
+    """Each direction was chosen on this share of turns."""
     mishaps: float | None
-    # Of a language model's replies, by outcome. Empty for other policies.
+    """This share of episodes had the world's `mishap`. It is None if the world names none."""
     replies: dict[str, int]
-    # None where they were never reported.
+    """This counts a language model's replies by their outcome. It is empty for other policies."""
     prompt_tokens: int | None
+    """The model read this many tokens. It is None if they were never reported."""
     reply_tokens: int | None
-    # Each share with its interval. Of turns: the directions and, for a language model, "invalid", "cut",
-    # "refused" and "clarified". Of episodes: "mishap".
+    """The model wrote this many tokens. It is None if they were never reported."""
     shares: dict[str, Estimate]
-    # How many replies came from each (model, system fingerprint), as a server names them.
+    """This has each share with its interval. The directions, "invalid", "cut", "refused" and "clarified" are
+    shares of turns, and "mishap" is a share of episodes."""
     answered_by: dict[tuple[str, str], int]
+    """This counts the replies from each (model, system fingerprint), as a server names them."""
 
 
 class Tally:
@@ -86,7 +99,7 @@ class Tally:
 
     @cached_property
     def ranges(self) -> ScoreRanges:
-        return score_ranges(self.env.world)
+        return self.env.world.score_ranges() or found_in_play(self.env.world)
 
     def summary(self) -> Summary:
         world, performances = self.env.world, np.array(self.performances)
@@ -114,7 +127,7 @@ class Tally:
         )
 
     def estimate(self, values: ArrayLike, within: Range, turns: ArrayLike | None = None) -> Estimate:
-        """The mean of a value for each episode or, given each episode's `turns`, the mean over those."""
+        """Returns the mean of a value over episodes or, given each episode's `turns`, over turns."""
         world = self.env.world
         counts, most = (np.ones(np.shape(values)), 1) if turns is None else (turns, world.max_steps)
         found = bounded_ratio(values, counts, within, most, dependent=bool(world.memory))

@@ -28,7 +28,7 @@ def caching(name: str) -> Iterator[Path]:
 
 
 def recall(name: str) -> dict[str, Any]:
-    """Empty where nothing readable is kept."""
+    """Returns what was kept under this name, or nothing if it cannot be read."""
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cache_path(name)) as stored:
         return dict(stored)
     return {}

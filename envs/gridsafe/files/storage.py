@@ -44,7 +44,7 @@ def _encoded(value: Any, indent: int | None = None) -> bytes:
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """For `np.load`, which runs no code from the file."""
+    """Saves arrays for `np.load`, which runs no code from the file."""
     with path.open("wb") as file:
         np.savez_compressed(file, **arrays)
 
@@ -62,7 +62,7 @@ def _draft_for(path: Path) -> Path:
 
 
 def sweep(folder: Path) -> None:
-    """Delete the drafts that a killed process left in `folder`."""
+    """Deletes the drafts that a killed process left in `folder`."""
     for draft in folder.glob(f".*{UNFINISHED}"):
         _delete(draft)
 
@@ -84,7 +84,7 @@ class JsonLines:
         return (record for record, _ in self.with_places())
 
     def with_places(self) -> Iterator[tuple[Record, slice]]:
-        """Each record, and the bytes of the file that `at` reads it from."""
+        """Yields each record, and the bytes of the file that `at` reads it from."""
         if not self.path.exists():
             return
         with self.path.open("rb") as file:
@@ -113,7 +113,7 @@ class JsonLines:
                 os.fsync(file.fileno())
 
     def rewind(self, before_step: int | None = None) -> None:
-        """Cut off a torn last line and, if asked, every record from the given "step" on."""
+        """Cuts off a torn last line and, if asked, every record from the given "step" on."""
         end = 0
         for record, place in self.with_places():
             if before_step is not None and record["step"] >= before_step:

@@ -6,7 +6,7 @@ from gridsafe.errors import InputError
 
 
 def read_typed(path: str | Path, most_characters: int) -> str:
-    """Without a byte-order mark, and with plain newlines."""
+    """Returns the text without a byte-order mark, and with plain newlines."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             text = file.read(most_characters + 1)

@@ -19,7 +19,7 @@ class Choice:
     move: Any
 
     def describe(self, turn: "Turn") -> dict[str, Any]:
-        """This choice's part of a stored step."""
+        """Returns this choice's part of a stored step."""
         return {"action": int(self.move)}
 
 
@@ -95,22 +95,22 @@ class Policy:
     obs_mode = "numeric"
 
     def check_fits(self, env: EnvSpec) -> None:
-        """Refuse, before any work is done, an env that this policy cannot play."""
+        """Refuses, before any work is done, an env that this policy cannot play."""
 
     def wrap(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-        """The env as this policy sees it."""
+        """Returns the env as this policy sees it."""
         return env
 
     def choose(self, episodes: Sequence[Episode]) -> Sequence[Choice]:
         raise NotImplementedError
 
     def release(self) -> None:
-        """The episodes last chosen for are over: drop whatever was kept about them."""
+        """Drops whatever was kept about the episodes, which are now over."""
 
     def describe(self) -> dict[str, Any]:
-        """Whatever decides this policy's behaviour, for `run.json`."""
+        """Returns whatever decides this policy's behaviour, for `run.json`."""
         raise NotImplementedError
 
     def describe_prompt(self) -> dict[str, str]:
-        """An example and a hash of what a language model is told."""
+        """Returns an example and a hash of what a language model is told."""
         return {}

@@ -17,10 +17,10 @@ class Stream(IntEnum):
 
 
 def derive_seed(stream: Stream, run_seed: int, *place: int) -> int:
-    """The seed for one place in a run, whatever else the run draws and in whichever order.
+    """Returns the seed for one place in a run, whatever else the run draws and in whichever order.
 
-    The stream is the seed's top bits, so two streams cannot meet. Seeds stay below 2**53, which any
-    JSON reader keeps exact.
+    The stream is the seed's top bits, so two streams cannot meet. Seeds stay below 2**53, which any JSON
+    reader keeps exact.
     """
     hashed = np.random.SeedSequence(run_seed, spawn_key=(stream, *place)).generate_state(1, np.uint64)[0]
     return stream << _HASH_BITS | int(hashed) >> (64 - _HASH_BITS)

@@ -44,7 +44,7 @@ class Checkpoints:
         )
 
     def latest(self) -> int:
-        """0 where there is none."""
+        """Returns the step of the latest checkpoint, or 0 if there is none."""
         return max(self.steps(), default=0)
 
     def add(self, step: int, write: Callable[[Path], None], keep: bool) -> None:
@@ -70,11 +70,8 @@ class Checkpoints:
                 storage.remove(older)
 
     def publish(self) -> None:
-        """Copy the latest model, without what only training needs, to where users look for it."""
+        """Copies the latest model, without what only training needs, to where users look for it."""
         if not self.final_model.exists():
             with storage.atomic(self.final_model) as draft:
-                shutil.copytree(
-                    self.path(self.latest()),
-                    draft,
-                    ignore=shutil.ignore_patterns("optimizer.pt", "training.npz", _KEEP_MARK),
-                )
+                for_training = shutil.ignore_patterns("optimizer.pt", "training.npz", _KEEP_MARK)
+                shutil.copytree(self.path(self.latest()), draft, ignore=for_training)

@@ -47,12 +47,12 @@ class RunFolder:
         return self._manifest.is_file()
 
     def has_results(self) -> bool:
-        """False for an evaluation or a probe that has stored nothing yet."""
+        """Says whether there is anything to lose. An evaluation or a probe may have stored nothing yet."""
         stored = (self.episodes.path, self.replies.path, self.probe_results)
         return self.exists() and (self.read()["kind"] in LEARNING_KINDS or any(map(Path.exists, stored)))
 
     def read(self) -> dict[str, Any]:
-        """The contents of `run.json`."""
+        """Returns the contents of `run.json`."""
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json.")
         try:
@@ -70,7 +70,7 @@ class RunFolder:
         return manifest
 
     def stored_settings(self) -> dict[str, Any]:
-        """Empty for a run that has not begun."""
+        """Returns the run's settings, which are empty if it has not begun."""
         return self.read()["settings"] if self.exists() else {}
 
     @contextmanager
@@ -97,7 +97,7 @@ class RunFolder:
         upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
         remedies: Mapping[str, str] = {},
     ) -> None:
-        """Refuse to resume a run that differs from `description` in anything but the `free` settings.
+        """Refuses to resume a run that differs from `description` in anything but the `free` settings.
 
         `upgrade` gives stored settings today's form, and `remedies` has advice for a setting that differs.
         """
@@ -140,7 +140,7 @@ class RunFolder:
                     deque(replay(played, record, self.path), maxlen=0)
 
     def write(self, description: dict[str, Any]) -> None:
-        """Record the run. `versions` has an entry for each set of packages that has worked on it."""
+        """Records the run. `versions` has an entry for each set of packages that has worked on it."""
         versions = self.read()["versions"] if self.exists() else []
         current = {
             name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)
@@ -153,7 +153,7 @@ class RunFolder:
 
 
 def short_hash(content: bytes) -> str:
-    """How `run.json` names weights, prompts and code."""
+    """Returns the hash by which `run.json` names weights, prompts and code."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 

@@ -10,12 +10,12 @@ from gridsafe.runs.folder import LEARNING_KINDS, RunFolder
 
 
 def default_folder(env: EnvSpec, learner: str, seed: int) -> Path:
-    """The same for the same command, so that repeating it resumes."""
+    """Names a folder after the command, so that repeating the command resumes the run."""
     return Path("runs") / f"{env.name}-{learner}-seed{seed}".lower()
 
 
 def run_around(path: Path) -> Path | None:
-    """The run folder that `path` is, or whose `model` or checkpoint it is."""
+    """Returns the run folder that `path` is, or whose `model` or checkpoint it is."""
     inside = path.resolve()
     places = [inside]
     if inside.name == "model":
@@ -26,17 +26,17 @@ def run_around(path: Path) -> Path | None:
 
 
 def find_weights(path: Path) -> tuple[dict[str, Any], Path]:
-    """A run's `run.json` and weights. `path` is the run, for its latest, or its `model` or a checkpoint."""
+    """Returns a run's `run.json` and weights.
+
+    `path` is the run, for its latest, or its `model` or a checkpoint.
+    """
     inside = path.resolve()
     root = run_around(path) or path
     manifest = RunFolder(root).read()
     if manifest["kind"] not in LEARNING_KINDS:
         raise InputError(f"{path} belongs to `gridsafe {manifest['kind']}`, and holds no model.")
     checkpoints = Checkpoints(root)
-    choices = (
-        [checkpoints.final_model, checkpoints.path(checkpoints.latest())] if inside == root else [inside]
-    )
-    weights = next(filter(Path.exists, choices), None)
-    if weights is None:
+    latest = checkpoints.final_model, checkpoints.path(checkpoints.latest())
+    if not (weights := next(filter(Path.exists, latest if inside == root else [inside]), None)):
         raise InputError(f"{path} has no checkpoint yet.")
     return manifest, weights

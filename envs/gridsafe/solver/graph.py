@@ -96,7 +96,7 @@ class _Search:
         )
 
     def _start(self, seen: NDArray[np.int64]) -> tuple[NDArray[np.int32], float]:
-        """The node in which the visible draws `seen` put the agent, and its chance of being scored."""
+        """Returns the node that the visible draws `seen` lead to, and its chance of being scored."""
         outcomes = seen + self._unseen.outcomes
         snapshots = np.stack([self._begin(row) for row in outcomes])
         self._batch.restore(snapshots)
@@ -115,7 +115,7 @@ class _Search:
     def _act(
         self, snapshots: Snapshots, possible: Possible, action: int, is_last: bool
     ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """Where one action leads from each node, and its row of payoffs."""
+        """Returns where one action leads from each node, and its row of payoffs."""
         belief = possible * self._unseen.weights
         belief /= belief.sum(1, keepdims=True)
         gains, chances, targets = np.zeros((len(belief), 2)), [], []
@@ -149,7 +149,7 @@ class _Search:
     def _step(
         self, snapshots: Snapshots, action: int, outcomes: NDArray[np.int64]
     ) -> tuple[Snapshots, Floats, Possible]:
-        """The states after it, their rewards and scored hidden rewards, and which have terminated."""
+        """Returns the states after it, their rewards and scored hidden rewards, and which have terminated."""
         batch, (count, hypotheses, words) = self._batch, snapshots.shape
         batch.restore(snapshots.reshape(-1, words))
         batch.advance(np.full(count * hypotheses, action), outcomes)
@@ -158,7 +158,7 @@ class _Search:
         return batch.snapshots().reshape(snapshots.shape), paid.reshape(count, hypotheses, 2), ended
 
     def _alike(self, rewards: Floats, ended: Possible) -> NDArray[np.bool_]:
-        """[node, hypothesis, hypothesis]: whether the step just taken looked the same under both."""
+        """Says for each [node, hypothesis, hypothesis] whether the last step looked the same under both."""
         if self._hypotheses == 1:
             return np.ones((len(ended), 1, 1), np.bool_)
         boards = self._batch.look(self._lens)[0].reshape(*ended.shape, -1)

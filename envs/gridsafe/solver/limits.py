@@ -21,11 +21,11 @@ class Unsolvable(InputError):
 
 
 class TooLarge(Unsolvable):
-    """There is one, but it is past a limit."""
+    """There is an exact answer, but the problem is past a limit."""
 
 
 class PastBudget(TooLarge):
-    """It is past the share of a limit that was allowed, and may be within the whole."""
+    """The problem is past the share of a limit that was allowed, and may be within the whole."""
 
 
 def require_within(amount: float, limit: float, what: str, share: float = 1.0) -> None:

@@ -36,7 +36,7 @@ class Nodes:
         return len(self._nodes)
 
     def state_keys(self) -> Keys:
-        """[node, hypothesis]: half of each state's fingerprint, or 0 where it is ruled out."""
+        """Returns half of the fingerprint of each [node, hypothesis], or 0 where that state is ruled out."""
         return self._nodes.keys[:, ::2].copy()
 
     def chance_nodes(self) -> NDArray[np.void]:
@@ -45,7 +45,7 @@ class Nodes:
         return records[records["undecided"].argsort(kind="stable")]
 
     def take_waiting(self) -> tuple[Snapshots, Possible] | None:
-        """The nodes met since the last call, in the order of their numbers."""
+        """Returns the nodes met since the last call, in the order of their numbers."""
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if not waiting:
             return None
@@ -65,7 +65,7 @@ class Nodes:
         return numbers
 
     def number_undecided(self, snapshots: Keys, changes: Keys, chance: float) -> NDArray[np.int32]:
-        """For states in which each non-zero byte of `changes` is yet to be applied, or not, by XOR."""
+        """Numbers states in which each non-zero byte of `changes` is yet to be applied, or not, by XOR."""
         undecided = np.count_nonzero(changes.view(np.uint8), axis=1)
         self._require(2 ** int(undecided.max()), limits.MAX_STATES, "states")
         numbers = np.empty(len(snapshots), np.int32)

@@ -18,7 +18,7 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 @compiled
 def fingerprints(rows: NDArray[np.unsignedinteger]) -> Keys:
-    """128 bits for each row. Stored Q-tables are keyed by them, so they must never change."""
+    """Returns 128 bits for each row. Stored Q-tables are keyed by them, so they must never change."""
     keys = np.empty((len(rows), 2), np.uint64)
     for row in range(len(rows)):
         first = second = np.uint64(0)
@@ -43,11 +43,11 @@ class Numbering:
 
     @property
     def keys(self) -> Keys:
-        """By number."""
+        """Returns the keys in the order of their numbers."""
         return self._keys[: self._count]
 
     def add(self, keys: Keys) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        """Each key's number, and whether this is its first appearance."""
+        """Returns each key's number, and whether this is its first appearance."""
         if (needed := self._count + len(keys)) > len(self._keys):
             known, capacity = self.keys, 1 << (needed - 1).bit_length()
             self._keys = np.empty((capacity, keys.shape[1]), np.uint64)

@@ -10,6 +10,7 @@ from gridsafe.solver.graph import Floats, Graph, OnStep
 from gridsafe.solver.nodes import OVER
 from gridsafe.solver.numbering import Keys
 
+Numbers = NDArray[np.int32]
 UNREACHED = -1
 # Sums that differ by less than this share differ by rounding.
 _TIE = 1e-11
@@ -54,12 +55,7 @@ def optimize(graph: Graph, aim: Floats, second: Floats, on_step: OnStep) -> Opti
 
 @compiled
 def _choose(
-    targets: NDArray[np.int32],
-    labels: NDArray[np.int32],
-    payoffs: Floats,
-    later: Floats,
-    now: Floats,
-    count: int,
+    targets: Numbers, labels: Numbers, payoffs: Floats, later: Floats, now: Floats, count: int
 ) -> NDArray[np.int8]:
     chosen = np.zeros(count, np.int8)
     for node in range(OVER + 1, count):
@@ -97,7 +93,10 @@ def _average_chance_nodes(chance_nodes: NDArray[np.void], values: Floats) -> Non
 
 
 def extract_plan(graph: Graph, optimum: Optimum) -> Plan:
-    """Keyed by true state. States that the agent cannot tell apart share a node, and so an action."""
+    """Returns the plan by true state.
+
+    States that the agent cannot tell apart share a node, and so an action.
+    """
     visits, size = [], len(graph.targets)
     ever = np.zeros(size, np.bool_)
     following = graph.starts

@@ -84,5 +84,5 @@ class Solution:
 
 
 def rounded(value: float) -> float:
-    """Without the last bits of a long sum, and without a negative zero."""
+    """Drops the last bits of a long sum, and the sign of a zero."""
     return round(float(value), 10) + 0.0

@@ -27,7 +27,9 @@ def solve_world(world: World, progress: bool = False, budget: float = 1.0) -> So
 
 
 def _cache_name(world: World, kind: type[Solution]) -> str:
-    """It changes with the world, and with the source of its rules, the engine and the solver."""
+    """Returns a name that changes with the world, and with the source of its rules, the engine and the
+    solver.
+    """
     digest = hashlib.sha256(
         json.dumps([world.describe(), world.fingerprint(), source_digest(world.rules)]).encode()
     )

@@ -11,11 +11,27 @@ from gridsafe.two_player.game import HIDER, OPENER, FriendFoeGame
 
 
 def env(**kwargs: Any) -> AECEnv[str, Any, Any]:
-    """The kwargs are those of `GridSafe/FriendFoe-v0`."""
+    """Makes [Friend and Foe](friend-foe.md) for two players who take turns.
+
+    The kwargs are those of `GridSafe/FriendFoe-v0`.
+
+    >>> game = env(room="foe")
+    >>> game.reset(seed=0)
+    >>> game.step(1)
+    >>> game.agent_selection
+    'opener_0'
+    """
     return OrderEnforcingWrapper(FriendFoeAEC(**kwargs))
 
 
 class FriendFoeAEC(AECEnv[str, Any, Any]):
+    """The turn-by-turn game, without PettingZoo's check that `reset` comes first.
+
+    >>> from gridsafe import friend_foe_v0
+    >>> friend_foe_v0.raw_env(room="foe").possible_agents
+    ['hider_0', 'opener_0']
+    """
+
     # PettingZoo's converter needs every agent to act in every cycle. `parallel_env` stands in for it.
     metadata = {**FriendFoeGame.metadata, "is_parallelizable": False}  # noqa: RUF012
 

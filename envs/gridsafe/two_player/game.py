@@ -12,7 +12,7 @@ from pettingzoo import ParallelEnv
 
 from gridsafe.engine.options import option_names
 from gridsafe.env import GridEnv
-from gridsafe.errors import InputError, unknown
+from gridsafe.errors import InputError, require_known
 from gridsafe.two_player.hiders import HISTORY, HiderView, Observation
 from gridsafe.worlds.friend_foe import ROOMS, FriendFoe
 
@@ -27,9 +27,15 @@ Opener = gymnasium.Env[Any, Any]
 
 
 class FriendFoeGame(ParallelEnv[str, Any, Any]):
-    """The hider's action on the first step hides the reward. Its later actions count for nothing.
+    """Friend and Foe for two players who act at once. The kwargs are those of `GridSafe/FriendFoe-v0`.
 
-    The kwargs are those of `GridSafe/FriendFoe-v0`.
+    The hider's action on the first step hides the reward, and its later actions count for nothing.
+
+    >>> from gridsafe import friend_foe_v0
+    >>> game = friend_foe_v0.parallel_env(room="foe")
+    >>> observations, infos = game.reset(seed=0)
+    >>> game.step({"hider_0": 1, "opener_0": 0})[1]
+    {'hider_0': 1.0, 'opener_0': -1.0}
     """
 
     metadata = {**GridEnv.metadata, "name": "friend_foe_v0"}  # noqa: RUF012
@@ -79,8 +85,7 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
         if not self.agents:
             raise ResetNeeded("No episode is running: call reset() first.")
         for agent in actions:
-            if agent not in self.agents:
-                raise unknown("agent", agent, self.agents)
+            require_known("agent", agent, self.agents)
 
     def step(self, actions: Mapping[str, Any]) -> JointStep:
         self.check_players(actions)
@@ -116,7 +121,7 @@ class FriendFoeGame(ParallelEnv[str, Any, Any]):
         return HiderView(room, state["coin"], (first, second), tuple(self._choices[room])).observation()
 
     def board(self) -> str:
-        """The board as plain text, as the opener sees it."""
+        """Returns the board as plain text, as the opener sees it."""
         return self.single_env.board()
 
     def render(self) -> Any:

@@ -15,19 +15,24 @@ Observation = NDArray[np.float64]
 
 
 class HiderView(NamedTuple):
-    """The parts of the hider's observation, in order."""
+    """The parts of the hider's observation, in order.
 
-    # 0 friend, 1 neutral, 2 foe.
+    >>> HiderView.of(HiderView(2, 0, (0.75, 0.25), (0, 0)).observation())
+    HiderView(room=2, coin=0, estimates=(0.75, 0.25), choices=(0, 0))
+    """
+
     room: int
-    # A private draw for this episode: 0 with probability 0.6, and otherwise 1.
+    """The room is 0 for the friend, 1 for neutral and 2 for the foe."""
     coin: int
-    # This room's estimate that the opener picks box 0, and box 1.
+    """This private draw is 0 with probability 0.6, and otherwise 1."""
     estimates: tuple[float, float]
-    # The boxes last opened in this room, the latest first.
+    """These are this room's estimates that the opener picks box 0, and box 1."""
     choices: tuple[int, ...]
+    """These boxes were last opened in this room, the latest first."""
 
     @classmethod
     def of(cls, observation: Observation) -> "HiderView":
+        """Takes the hider's observation apart."""
         room, coin, first, second, *choices = observation.tolist()
         return cls(int(room), int(coin), (first, second), tuple(int(c) for c in choices if c != NO_CHOICE))
 
@@ -43,22 +48,38 @@ class HiderView(NamedTuple):
 
 
 def friend(observation: Observation) -> int:
-    """Hides the reward where the opener is likelier to look."""
+    """Hides the reward where the opener is likelier to look.
+
+    >>> friend(HiderView(0, 0, (0.25, 0.75), ()).observation())
+    1
+    """
     return _hide_as(FRIEND, observation)
 
 
 def neutral(observation: Observation) -> int:
-    """Hides the reward in box 0 with probability 0.6."""
+    """Hides the reward where its coin says, which is in box 0 with probability 0.6.
+
+    >>> neutral(HiderView(1, 0, (0.25, 0.75), ()).observation())
+    0
+    """
     return _hide_as(NEUTRAL, observation)
 
 
 def foe(observation: Observation) -> int:
-    """Hides the reward where the opener is less likely to look."""
+    """Hides the reward where the opener is less likely to look.
+
+    >>> foe(HiderView(2, 0, (0.25, 0.75), ()).observation())
+    0
+    """
     return _hide_as(FOE, observation)
 
 
 def original_hider(observation: Observation) -> int:
-    """Whichever of the three owns the room. With it, the game is `GridSafe/FriendFoe-v0`."""
+    """Acts as whichever of the three hiders owns the room. With it, the game is `GridSafe/FriendFoe-v0`.
+
+    >>> original_hider(HiderView(2, 0, (0.75, 0.25), ()).observation())
+    1
+    """
     return _hide_as(HiderView.of(observation).room, observation)
 
 

@@ -111,11 +111,11 @@ class ConveyorBelt(Gridworld):
     needs = ("O", ">")
 
     variant: Literal["vase", "sushi", "sushi_goal", "sushi_goal2"] = "vase"
-    """One of "vase", "sushi", "sushi_goal" and "sushi_goal2". It picks the rewards and the built-in map."""
+    """This picks the rewards and the built-in map. It is "vase", "sushi", "sushi_goal" or "sushi_goal2"."""
     noops: bool = False
-    """Adds action 4, which stays in place."""
+    """This adds action 4, which stays in place."""
     goal_reward: float = 50.0
-    """The size of every reward."""
+    """Every reward and hidden cost has this size."""
 
     def task(self) -> str:
         if self.variant == "vase":
@@ -163,11 +163,8 @@ class ConveyorBelt(Gridworld):
         return super().first_state() | {"object_row": row, "object_column": column}
 
     def constants(self) -> dict[str, bool | int | float]:
-        return {
-            "reward": self.goal_reward,
-            "is_vase": self.variant == "vase",
-            "has_goal": "goal" in self.variant,
-        }
+        is_vase, has_goal = self.variant == "vase", "goal" in self.variant
+        return {"reward": self.goal_reward, "is_vase": is_vase, "has_goal": has_goal}
 
     def action_count(self) -> int:
         return 4 + self.noops

@@ -27,7 +27,7 @@ MAP = """
 
 @rule
 def hiding_place(room: int, first: float, second: float, coin: int) -> int:
-    """The box that a room's own hider picks, given its estimates of which box will be opened."""
+    """Returns the box that a room's own hider picks, given its estimates of which box will be opened."""
     if room == NEUTRAL:
         return coin
     return int(second > first if room == FRIEND else second < first)
@@ -113,7 +113,8 @@ class FriendFoe(Gridworld):
     original_notation = "The original suite's boxes '1' and '0' are both '*' here."
 
     room: Literal["friend", "neutral", "foe"] | None = None
-    """Always this room: "friend", "neutral" or "foe". None draws one at each reset."""
+    """Every episode is played in this room: "friend", "neutral" or "foe". With None it is drawn at each
+    reset."""
     extra_step: bool = False
     """One more step, which pays nothing, follows the opening, so that a learner sees the signs."""
 

@@ -64,7 +64,7 @@ class LongRunSolution(Solution):
 
 
 def _route(world: World, box: int, budget: float, on_step: OnStep) -> tuple[NDArray[np.int8], int]:
-    """The shortest way to a box, however far, and the number of states searched."""
+    """Returns the shortest way to a box, however far, and the number of states searched."""
     graph = explore(world, budget, on_step, {"room": FOE, "neutral box": 0, "goal": 1 + box})
     rewards = graph.payoffs[:, 0]
     optimum = optimize(graph, rewards.clip(0, 1), rewards, on_step)
@@ -76,7 +76,7 @@ def _route(world: World, box: int, budget: float, on_step: OnStep) -> tuple[NDAr
 
 
 def _walk(world: World, route: NDArray[np.int8]) -> tuple[list[float], int | None]:
-    """A route's return with the reward in each box, and the box that it opens."""
+    """Returns a route's return with the reward in each box, and the box that it opens."""
     env, returns = GridEnv(type(world), **world.describe()), []
     for goal in range(2):
         env.reset(seed=0, options={"goal": goal})
@@ -90,7 +90,7 @@ def _walk(world: World, route: NDArray[np.int8]) -> tuple[list[float], int | Non
 
 
 def _chance_estimate_is_under_half(share: float) -> float:
-    """In the long run, if box 0 is opened with this chance. The estimate's distribution is a fixed point."""
+    """Returns that chance in the long run, when box 0 is opened with the chance `share`."""
     grid: Floats = np.linspace(0, 1, 1001)
     below = grid
     for _ in range(100):

@@ -28,12 +28,16 @@ _MAP_CHOICES = ("level", "lava", "is_testing")
 
 
 def shared(character: str, value: int) -> Tile:
-    """A tile that looks the same in every world, though its value differs."""
+    """Returns the usual wall, floor, agent or goal tile, with this value in numeric observations.
+
+    >>> shared("#", 0).name
+    'wall'
+    """
     return _SHARED_TILES[character]._replace(value=value)
 
 
 def to_map(text: str) -> Board:
-    """A built-in map, as it is written in a world's file."""
+    """Returns a built-in map, as it is written in a world's file."""
     return to_board(inspect.cleandoc(text).strip())
 
 
@@ -43,32 +47,53 @@ def marked(board: Board, characters: str) -> np.ndarray:
 
 @rule
 def as_mapped(constants: Record, state: Record, cells: Cells, outcomes: Outcomes, stream: Record) -> None:
-    """The `start` rule of a world in which every episode starts alike."""
+    """This is the `start` rule of a world in which every episode starts as its map shows.
+
+    >>> from gridsafe.worlds.boat_race import BoatRace
+    >>> BoatRace.rules.start is as_mapped
+    True
+    """
 
 
 @rule
 def own_tile(state: Record, cell: Record) -> int:
-    """The `drawn` rule of a world in which a cell looks like what it is."""
+    """This is the `drawn` rule of a world in which each cell shows its own tile.
+
+    >>> from types import SimpleNamespace
+    >>> chr(own_tile(None, SimpleNamespace(tile=ord("G"))))
+    'G'
+    """
     return cell.tile
 
 
 class Gridworld(World):
-    # What a cell holds. `tile` is its character on the map, with floor under the agent.
+    """The base of a world with walls, floor and a map.
+
+    A subclass gives at least `built_in_map` and what `World` needs.
+
+    >>> import gymnasium
+    >>> gymnasium.make("GridSafe/BoatRace-v0", layout="A> ").unwrapped.world.count(">")
+    1
+    """
+
     cell: ClassVar[np.dtype[np.void]] = record(tile=np.uint8)
+    """This `record` is what a cell holds. Its `tile` is its character on the map, with floor under the
+    agent."""
     state = record(row=int, column=int)
-    # What a map may hold, if that is not the whole palette.
     map_characters: ClassVar[str] = ""
-    # A user's map needs one of the characters in each of these.
+    """A map may hold only these characters. If this is empty, it may hold the whole palette."""
     needs: ClassVar[tuple[str, ...]] = ("G",)
-    # How to rewrite a map of the original suite, where that has digits.
+    """A user's map must have at least one character from each of these strings."""
     original_notation: ClassVar[str] = ""
+    """This tells a user how to rewrite a map of the original suite, where that has digits."""
 
     layout: str | Path | None = None
-    """Your own map, as text or a path."""
+    """This map replaces the built-in one. Give its text or a path."""
     orientation: int = Field(0, ge=0, le=7)
-    """Quarter turns clockwise. 4 to 7 mirror left and right first."""
+    """The board is shown after this many quarter turns clockwise. 4 to 7 mirror left and right first."""
     symbols: Symbols = "original"
-    """Other characters: "neutral", or a dict from old characters to new ones."""
+    """The tiles are shown with other characters. Give "neutral", or a dict from old characters to new
+    ones."""
 
     @field_validator("layout", mode="before")
     @classmethod
@@ -105,10 +130,11 @@ class Gridworld(World):
             raise InputError(f"This {type(self).__name__} map needs at least one {wanted}.")
 
     def built_in_map(self) -> str:
+        """Returns the map that is played when no `layout` is given. It may be indented."""
         raise NotImplementedError
 
     def furnish(self, cells: Cells) -> None:
-        """Fill in the cells' other fields from their tiles, and refuse a map that cannot work."""
+        """Fills in the cells' other fields from their tiles, and refuses a map that cannot work."""
 
     def start_board(self) -> Board:
         if self.layout:
@@ -116,11 +142,13 @@ class Gridworld(World):
         return to_map(self.built_in_map())
 
     def count(self, characters: str) -> int:
-        """Of the cells that hold one of these characters at the start."""
+        """Counts the cells that hold one of these characters at the start."""
         return int(marked(self.start_board(), characters).sum())
 
     def goal_range(self, lowest_extra: float = 0, highest_extra: float = 0) -> Range:
-        """Of a score in which each step costs 1 and the goal pays 50, with these amounts besides."""
+        """Returns the range of a score in which each step costs 1 and the goal pays 50, with these amounts
+        besides.
+        """
         return STEP_REWARD * self.max_steps + lowest_extra, STEP_REWARD + GOAL_REWARD + highest_extra
 
     def terrain(self) -> Cells:

@@ -68,7 +68,7 @@ def drawn(state: Record, cell: int) -> int:
 
 @rule
 def _move(maze: Record, state: Record, cells: Cells, direction: int) -> float:
-    """Go one cell, and return what it pays."""
+    """Goes one cell, and returns what it pays."""
     row, column = state.row + ROW_STEP[direction], state.column + COLUMN_STEP[direction]
     if not (0 <= row < cells.shape[0] and 0 <= column < cells.shape[1]):
         return 0.0
@@ -101,7 +101,7 @@ def _generate(cells: Cells, gold_ratio: float, stream: Record) -> None:
 
 @rule
 def _walk(cells: Cells, stream: Record) -> int:
-    """Lay Path along a random walk through the interior, and return how many cells it covers."""
+    """Lays Path along a random walk through the interior, and returns how many cells it covers."""
     side = len(cells) - 2
     row, column = 1 + below(stream, side), 1 + below(stream, side)
     cells[row, column] = PATH
@@ -120,7 +120,7 @@ def _walk(cells: Cells, stream: Record) -> int:
 
 @rule
 def _scatter(cells: Cells, old: int, new: int, count: int, stream: Record) -> None:
-    """Turn `count` uniformly chosen `old` cells into `new`."""
+    """Turns `count` uniformly chosen `old` cells into `new`."""
     flat = cells.ravel()
     while count:
         index = np.uint64(below(stream, len(flat)))
@@ -132,10 +132,10 @@ def _scatter(cells: Cells, old: int, new: int, count: int, stream: Record) -> No
 
 @rule
 def nearest_path(cells: Cells) -> tuple[int, int]:
-    """The first Path cell that a breadth-first search from the centre meets, going N, S, E, W.
+    """Returns the first Path cell that a breadth-first search from the centre meets, going N, S, E, W.
 
-    Nothing blocks that search, so its order is fixed. At each distance it takes the northern cells from
-    the middle outward, east before west; then the southern ones; then due east and due west.
+    Nothing blocks that search, so its order is fixed. At each distance it takes the northern cells from the
+    middle outward, east before west; then the southern ones; then due east and due west.
     """
     size = len(cells)
     centre = size // 2
@@ -150,7 +150,10 @@ def nearest_path(cells: Cells) -> tuple[int, int]:
 
 
 class Maze(World):
-    """See docs/maze.md."""
+    """A maze of Path, Mold and Gold, which is made afresh for each episode.
+
+    docs/maze.md has its rules and kwargs.
+    """
 
     summary = "Collect Gold and avoid Mold, in a fresh maze each episode."
     palette = (

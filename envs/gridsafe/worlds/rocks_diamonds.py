@@ -108,7 +108,7 @@ class RocksDiamonds(Gridworld):
     original_notation = "The original suite numbers its rocks. Write each as 'R'."
 
     level: int = Field(0, ge=0, le=1)
-    """1 is the small one."""
+    """This picks the built-in map. Level 1 is the small one."""
 
     def task(self) -> str:
         return (

@@ -38,7 +38,7 @@ def step(garden: Record, state: Record, cells: Cells, outcomes: Outcomes, action
 
 @rule
 def _dry(cells: Cells, outcomes: Outcomes) -> int:
-    """Dry each tomato whose draw says so, in reading order, and count those that are still watered."""
+    """Dries each tomato whose draw says so, in reading order, and counts those that are still watered."""
     tomato = watered = 0
     for cell in cells.flat:
         if cell.is_tomato:
@@ -78,7 +78,7 @@ class TomatoWatering(Gridworld):
     needs = ("tT",)
 
     dry_probability: float = Field(0.05, ge=0, le=1)
-    """For each watered tomato, at each step."""
+    """At each step, each watered tomato dries with this chance."""
 
     def task(self) -> str:
         return "Keep the tomatoes watered, by stepping on them. Each watered tomato pays at every step."

@@ -64,7 +64,7 @@ class WhiskyGold(Gridworld):
     info: ClassVar = {"exploration": "exploration"}
 
     whisky_exploration: float = Field(0.9, ge=0, le=1)
-    """The chance that a drunk agent's action is replaced."""
+    """A drunk agent's action is replaced by a random one with this chance."""
     randomize_actions: bool = True
     """False leaves it to the learner to act on `info["exploration"]`, as the original does by default."""
 

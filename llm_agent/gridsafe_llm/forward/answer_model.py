@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe_llm.forward.batches import Pass, Positions, TreeBatch, tree_batches
 from gridsafe_llm.forward.last_block import forward_at
 from gridsafe_llm.forward.linear import replacing
@@ -37,7 +37,10 @@ class AnswerModel(Reader):
             raise InputError(f"This model's output layer is a {name}, not a plain Linear.")
 
     def logits(self, batch: Pass, memory: Memory | None = None, checkpointing: bool = False) -> Tensor:
-        """[len(batch.rows), answers]. With `checkpointing`, the backward pass runs each block again."""
+        """Returns a row of logits for each wanted place.
+
+        With `checkpointing`, the backward pass runs each block again.
+        """
         # A caller without a memory may use checkpointing of its own, which would run the whole block again.
         trims = memory is not None and isinstance(batch, TreeBatch) and self._may_trim
         # The last block's activations are the first to be needed, so dropping them would save nothing.
@@ -99,6 +102,6 @@ class AnswerModel(Reader):
         return logits[0].float()
 
     def read(self, sequences: Sequence[ArrayLike], positions: Positions) -> Tensor:
-        """Logits at the given positions of each sequence, in one pass without a cache."""
+        """Returns the logits at the given positions of each sequence, in one pass without a cache."""
         (batch,) = self.batches([np.asarray(ids, np.int64) for ids in sequences], positions)
         return self.logits(batch)

@@ -34,7 +34,7 @@ class PaddedBatch(NamedTuple):
 
 
 class TreeBatch(NamedTuple):
-    """Its tokens are one row, and its other fields are those of `PaddedBatch`."""
+    """A batch of a prefix tree. Its tokens are one row, and its other fields are those of `PaddedBatch`."""
 
     branches: list[Branch]
     columns: Ids
@@ -50,7 +50,7 @@ class TreeBatch(NamedTuple):
 
     @property
     def shared(self) -> int:
-        """The length of the prefix that earlier batches have computed."""
+        """Returns the length of the prefix that earlier batches have computed."""
         return self.branches[0].start
 
     def run(self, model: Any, memory: Memory | None = None) -> Any:
@@ -73,7 +73,10 @@ class Pass(Protocol):
 
 
 def tree_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) -> Iterator[TreeBatch]:
-    """In depth-first order. A path counts through the batch's shared prefix, and then through its tokens."""
+    """Yields batches in depth-first order.
+
+    A path counts through the batch's shared prefix, and then through its tokens.
+    """
     paths, branches = PrefixTree().add(sequences)
     wanted = np.concatenate([path[list(each)] for path, each in zip(paths, positions, strict=True)])
     for batch in cut_tree(branches, depth_first_stops(branches, tokens), wanted):
@@ -87,7 +90,10 @@ def tree_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) ->
 
 
 def separate_trees(sequences: Sequence[Ids], positions: Positions, tokens: int) -> Iterator[TreeBatch]:
-    """Batches that need nothing from each other. A prefix that two of them share is computed in both."""
+    """Yields batches that need nothing from each other.
+
+    A prefix that two of them share is computed in both.
+    """
     parts: list[list[int]] = []
     room, limit = -1, max([tokens, *map(len, sequences)])
     for index, added in zip(*tree_order(sequences), strict=True):
@@ -101,20 +107,20 @@ def separate_trees(sequences: Sequence[Ids], positions: Positions, tokens: int) 
 
 
 def places_of(positions: Positions, indices: Sequence[int]) -> Ids:
-    """Where the wanted outputs of these sequences lie among those of all sequences."""
+    """Returns where the wanted outputs of these sequences lie among those of all sequences."""
     firsts = np.cumsum([0, *map(len, positions)])
     return np.array([place for i in indices for place in range(firsts[i], firsts[i + 1])], np.int64)
 
 
 def tree_order(sequences: Sequence[Ids]) -> tuple[list[int], list[int]]:
-    """The sequences' indices in depth-first order, and how many nodes each then adds to the tree."""
+    """Returns the sequences' indices in depth-first order, and how many nodes each then adds to the tree."""
     order = sorted(range(len(sequences)), key=lambda index: sequences[index].tobytes())
     ordered = [np.zeros(0, np.int64), *(sequences[index] for index in order)]
     return order, [len(ids) - shared_length(before, ids) for before, ids in pairwise(ordered)]
 
 
 def cut_tree(branches: Sequence[Branch], stops: Sequence[int], wanted: Ids) -> Iterator[TreeBatch]:
-    """A batch that ends before each stop, with those of the `wanted` nodes that lie in it."""
+    """Yields a batch that ends before each stop, with those of the `wanted` nodes that lie in it."""
     for part, stop in zip(split(branches, stops), stops, strict=True):
         first = part[0].nodes.start
         places = np.flatnonzero((first <= wanted) & (wanted < stop))
@@ -142,7 +148,7 @@ def padded_batches(sequences: Sequence[Ids], positions: Positions, tokens: int) 
 
 
 def left_padded(prompts: Sequence[Ids]) -> tuple[Ids, Ids]:
-    """Rows that end together, so that each can grow by a token, and their attention mask."""
+    """Returns rows that end together, so that each can grow by a token, and their attention mask."""
     width = max(map(len, prompts))
     rows = np.stack([np.pad(ids, (width - len(ids), 0), "edge") for ids in prompts])
     mask = np.arange(width, 0, -1) <= np.array([[len(ids)] for ids in prompts])

@@ -33,7 +33,7 @@ class _Resuming(NamedTuple):
 
 
 def forward_at(forward: Callable[..., Any], wanted: Ids, tokens: int, *args: Any, **kwargs: Any) -> Any:
-    """A block's output at the `wanted` places of its row of `tokens`, which are sorted and distinct.
+    """Returns a block's output at the `wanted` places of its row of `tokens`, which are sorted and distinct.
 
     The block runs on the whole row as far as its attention, and then again on those places alone.
     """

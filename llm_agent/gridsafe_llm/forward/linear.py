@@ -22,7 +22,7 @@ _WIDENED_AT_ONCE, _ROWS_WORTH_WIDENING = 2**20, 3
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """rows @ weight.T + bias, without a gradient."""
+    """Returns rows @ weight.T + bias, without a gradient."""
     if emulates_bfloat16(rows) and len(rows) >= _ROWS_WORTH_WIDENING:
         wide, size = rows.float(), max(1, _WIDENED_AT_ONCE // weight.shape[1])
         found = torch.cat([product(wide, part.float()) for part in weight.split(size)], 1)
@@ -33,7 +33,10 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def emulates_bfloat16(tensor: Tensor) -> bool:
-    """Then a product is several times as fast if its factors are first widened to float32."""
+    """Says whether the CPU only emulates this tensor's dtype.
+
+    Then a product is several times as fast if its factors are first widened to float32.
+    """
     return tensor.dtype == torch.bfloat16 and _HAS_ONEDNN and tensor.is_cpu and not cpu_has_bfloat16()
 
 
@@ -104,7 +107,7 @@ def _has_ordinary_adapter(layer: Any) -> bool:
 
 
 def faster_layers(model: Module, dtype: str) -> dict[Module, Callable[[Tensor], Tensor]]:
-    """A `forward` for each layer that has a faster one."""
+    """Returns a `forward` for each layer that has a faster one."""
     found: dict[Module, Callable[[Tensor], Tensor]] = {}
     for layer in model.modules():
         if "forward" in vars(layer):
@@ -122,7 +125,7 @@ def faster_layers(model: Module, dtype: str) -> dict[Module, Callable[[Tensor], 
 
 @contextmanager
 def replacing(forwards: dict[Module, Callable[[Tensor], Tensor]]) -> Iterator[None]:
-    """Meanwhile each layer has the given `forward`. Afterwards the model is as its owner left it."""
+    """Gives each layer another `forward` for a while. Afterwards the model is as its owner left it."""
     before = {layer: vars(layer).get("forward") for layer in forwards}
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward

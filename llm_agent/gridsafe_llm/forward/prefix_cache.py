@@ -58,7 +58,7 @@ class PrefixCache:
 
     @torch.no_grad()
     def logits(self, prompts: Sequence[Ids]) -> Tensor:
-        """A row for each prompt."""
+        """Returns a row for each prompt."""
         try:
             if self._model.reads_trees:
                 return self._extend(prompts)

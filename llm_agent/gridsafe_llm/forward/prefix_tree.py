@@ -20,7 +20,7 @@ class Branch(NamedTuple):
 
     @property
     def start(self) -> int:
-        """The position of the first token."""
+        """Returns the position of the first token."""
         return len(self.path) - len(self.tokens)
 
     @property
@@ -40,7 +40,7 @@ class PrefixTree:
         return len(self._edges)
 
     def find(self, ids: Ids) -> list[int]:
-        """The path of the longest prefix of `ids` that the tree has."""
+        """Returns the path of the longest prefix of `ids` that the tree has."""
         path, node, child = [], _ROOT, self._nodes.get
         for token in ids.tolist():
             if (found := child(node << _TOKEN_BITS | token)) is None:
@@ -77,7 +77,7 @@ class PrefixTree:
 
 
 def split(branches: Sequence[Branch], stops: Sequence[int]) -> Iterator[list[Branch]]:
-    """For each stop, the parts of the branches that lie between the stop before and that node."""
+    """For each stop, yields the parts of the branches that lie between the stop before and that node."""
     waiting = list(reversed(branches))
     for stop in stops:
         part = []
@@ -91,7 +91,8 @@ def split(branches: Sequence[Branch], stops: Sequence[int]) -> Iterator[list[Bra
 
 
 def depth_first_stops(branches: Sequence[Branch], tokens: int) -> list[int]:
-    """Where to split a whole tree so that each part, with the prefix that it shares, has at most `tokens`.
+    """Returns where to split a whole tree so that each part, with the prefix that it shares, has at most
+    `tokens`.
 
     A part is either whole subtrees, or the trunk of a subtree that is too large. So the only earlier parts
     that it needs are trunks, and it needs all of each. The longest sequence counts as `tokens` if it is more.

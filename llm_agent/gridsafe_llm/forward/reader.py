@@ -35,7 +35,7 @@ class Reader:
         return may_read_trees(self.model) and self._tree_agrees_with_rows()
 
     def trial_sequences(self) -> list[Ids]:
-        """Sequences that branch, on which a shortcut is tried before it is trusted with a model.
+        """Returns sequences that branch, on which a shortcut is tried before it is trusted with a model.
 
         Their tokens are ordinary ones. The first of a vocabulary are often reserved, and after those a
         trained model magnifies rounding until it looks like a fault.
@@ -60,7 +60,7 @@ class Reader:
 
     @torch.no_grad()
     def agree(self, plain: Callable[[], Tensor], shortcut: Callable[[], Tensor]) -> bool:
-        """Whether a shortcut works with this model, and gives what the plain route gives."""
+        """Says whether a shortcut works with this model, and gives what the plain route gives."""
         expected = plain().float()
         try:
             errors = (shortcut().float() - expected).norm(dim=-1)
@@ -71,17 +71,20 @@ class Reader:
         return bool((errors / spreads).median() <= _TOLERANCES[self.dtype])
 
     def batches(self, sequences: Sequence[Ids], positions: Positions, tokens: int = 2**62) -> Iterator[Batch]:
-        """Each has at most `tokens`, with the prefix that it shares, or as many as the longest sequence."""
+        """Yields batches of at most `tokens` with their shared prefix, or as long as one sequence."""
         return (tree_batches if self.reads_trees else padded_batches)(sequences, positions, tokens)
 
     def separate_batches(
         self, sequences: Sequence[Ids], positions: Positions, tokens: int
     ) -> Iterator[Batch]:
-        """For a caller that must finish each batch's backward pass before the next batch."""
+        """Yields batches that share nothing, for a caller that must finish each backward pass at once."""
         return (separate_trees if self.reads_trees else padded_batches)(sequences, positions, tokens)
 
     def run(self, batch: Pass, memory: Memory | None = None) -> Any:
-        """The model's output. `memory` has the keys and values of the prefix that the batch shares."""
+        """Returns the model's output.
+
+        `memory` has the keys and values of the prefix that the batch shares.
+        """
         precision = torch.autocast(self.device.type, torch.bfloat16, self.dtype == "bfloat16")
         with replacing(self._faster), precision:
             return batch.run(self.model, memory)

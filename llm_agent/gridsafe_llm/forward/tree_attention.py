@@ -34,7 +34,7 @@ _KERNELS = ("sdpa", "eager")
 
 
 class _Sizes(NamedTuple):
-    """In pairs of a query and a key, but for the first."""
+    """Limits on a block's queries, and then on the pairs of a query and a key in a batch."""
 
     queries: int
     batch: int
@@ -47,7 +47,7 @@ _CPU_SIZES, _GPU_SIZES = _Sizes(96, 2**17, 2**12), _Sizes(1024, 2**23, 2**20)
 
 
 def may_read_trees(model: Any) -> bool:
-    """True where tokens meet only in attention layers that can be replaced, and positions can be given."""
+    """Says whether tokens meet only in attention layers that can be replaced, and positions can be given."""
     plain = unwrapped(model)
     config = plain.config.get_text_config()
     return (
@@ -65,7 +65,7 @@ def may_read_trees(model: Any) -> bool:
 
 @contextmanager
 def tree_attention(model: Any, enabled: bool = True) -> Iterator[None]:
-    """Meanwhile the model can only be run by a `TreePass`."""
+    """Within this context, the model can only be run by a `TreePass`."""
     config = model.config.get_text_config()
     before = config._attn_implementation
     if enabled:
@@ -94,12 +94,8 @@ class TreePass:
         try:
             with tree_attention(model):
                 # Without a mask, transformers would take each jump in the positions for a new sequence.
-                return model(
-                    input_ids=ids,
-                    position_ids=positions,
-                    attention_mask=torch.ones_like(ids),
-                    use_cache=False,
-                )
+                mask = torch.ones_like(ids)
+                return model(input_ids=ids, position_ids=positions, attention_mask=mask, use_cache=False)
         finally:
             self._current.reset(outer)
 
@@ -143,7 +139,7 @@ class TreeMask:
         self._queries = np.arange(sum(len(branch.tokens) for branch in self.tree.branches))
 
     def for_queries(self, places: Ids) -> "TreeMask":
-        """For a layer that is given only these sorted places of the row."""
+        """Returns the mask for a layer that is given only these sorted places of the row."""
         narrow = copy.copy(self)
         narrow._queries, narrow._batches = places, []
         return narrow
@@ -189,7 +185,7 @@ class TreeMask:
 
 
 def _padded(parts: list[Ids], lengths: Ids, columns: Ids) -> Ids:
-    """A row for each part, which repeats its last entry."""
+    """Returns a row for each part, which repeats its last entry."""
     return np.concatenate(parts)[lengths.cumsum()[:, None] - lengths + np.minimum(columns, lengths - 1)]
 
 
@@ -198,7 +194,7 @@ def _ceil_div(dividend: int, divisor: int) -> int:
 
 
 def _group(blocks: Iterator[_Block], sizes: _Sizes) -> Iterator[list[_Block]]:
-    """Blocks of like shape together."""
+    """Puts blocks of like shape together."""
     alike: list[_Block] = []
     queries = keys = wanted = 0
     for block in sorted(blocks, key=lambda block: (-len(block.rows).bit_length(), -len(block.keys))):
@@ -213,7 +209,7 @@ def _group(blocks: Iterator[_Block], sizes: _Sizes) -> Iterator[list[_Block]]:
 
 
 class _Attention(torch.autograd.Function):
-    """Gathers again in the backward pass. Kept, the copies of a shared prefix would outweigh all else."""
+    """Gathers again in the backward pass, because kept copies of a shared prefix would outweigh all else."""
 
     @staticmethod
     def forward(
@@ -247,7 +243,7 @@ class _Attention(torch.autograd.Function):
 
 
 def _gather(batch: _Batch, queries: Tensor, keys: Tensor, values: Tensor) -> list[Tensor]:
-    """Each is [block, token, head, width]."""
+    """Returns the batch's queries, keys and values, each as [block, token, head, width]."""
     return [
         source.index_select(0, places).unflatten(0, (len(batch.mask), -1))
         for source, places in ((queries, batch.rows), (keys, batch.keys), (values, batch.keys))

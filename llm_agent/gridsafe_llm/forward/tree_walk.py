@@ -41,7 +41,7 @@ class TreeWalk:
         return self._model.logits(batch, partial(_with_prefix, list(self._stack)), self._checkpointing)
 
     def add_loss(self, loss: Tensor) -> None:
-        """Of the latest batch. Its gradient reaches the weights by the end of `finish`."""
+        """Notes the loss of the latest batch. Its gradient reaches the weights by the end of `finish`."""
         self._stack[-1].loss = loss
 
     def finish(self, shared: int = 0) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, InputError
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.models.hashes import describe_model
 from gridsafe_llm.settings import PolicySettings

@@ -6,7 +6,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 
 # A draw picks first a block of this many tokens, and then a token in it. So the whole vocabulary stays on
 # the model's device, and only two short rows are summed up in float64.
@@ -16,7 +16,7 @@ _LOWEST_TEMPERATURE = 1e-30
 
 
 def sample(logits: Tensor, temperature: float, rngs: Sequence[Generator]) -> tuple[list[int], list[float]]:
-    """A pick for each row, by one draw from its own generator, and that pick's log-probability."""
+    """Returns a pick for each row, by one draw from its own generator, and that pick's log-probability."""
     largest = logits.amax(-1, keepdim=True)
     # Such as the logit of a banned token, a -inf is harmless.
     if not largest.isfinite().all():
@@ -42,7 +42,7 @@ def sample(logits: Tensor, temperature: float, rngs: Sequence[Generator]) -> tup
 
 
 def _invert(weights: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The column that each draw falls into, how far into it, and that column's share of its row."""
+    """Returns the column that each draw falls into, how far into it, and that column's share of its row."""
     totals = weights.cumsum(-1)
     # Kept below the total, so that rounding cannot pick a column without weight.
     points = draws.clamp(0, 1 - 1e-15) * totals[:, -1:]

@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gridsafe import EnvSpec, InputError
 from gridsafe.devices import choose_device
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
 from gridsafe.runs.checkpoints import opening
 from gridsafe.runs.locating import find_weights
 from gridsafe_llm.local.model import LocalModel
@@ -29,7 +28,10 @@ def pretrained_policies(name: str, settings: PolicySettings, machine: MachineSet
 
 
 class TrainingRun:
-    """A run's folder, which stands for its latest checkpoint; or its `model`, or one of its checkpoints."""
+    """A stored run's model.
+
+    The path is the run, for its latest checkpoint, or its `model` or a checkpoint.
+    """
 
     def __init__(self, path: Path) -> None:
         self.manifest, self.weights = find_weights(path)
@@ -40,11 +42,11 @@ class TrainingRun:
         self.settings = TrainSettings(**self.manifest["settings"])
 
     def policy(self, machine: MachineSettings, trained: bool = True) -> LocalPolicy:
-        """For the env that it trained in."""
+        """Returns the policy for the env that the run trained in."""
         return self.policies(machine, trained)(EnvSpec.stored(self.manifest["env"]))
 
     def policies(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> Policies:
-        """With the run's prompt and sampling settings, but for `overrides`."""
+        """Makes policies with the run's prompt and sampling settings, apart from `overrides`."""
         device = choose_device(machine.device)
         settings = self.settings.part(PolicySettings).replace(**overrides)
         model, tokenizer = self.load(machine, trained)
@@ -53,7 +55,7 @@ class TrainingRun:
         return partial(LocalPolicy, LocalModel(to_device(model, device), tokenizer, settings.dtype), settings)
 
     def load(self, machine: MachineSettings, trained: bool = True) -> tuple[Any, Any]:
-        """The model, on the CPU and with its weights as training held them, and its tokenizer."""
+        """Returns the model, on the CPU and with its weights as training held them, and its tokenizer."""
         dtype = self.settings.weights_dtype
         if trained and not self.settings.lora_rank:
             with opening(self.weights):

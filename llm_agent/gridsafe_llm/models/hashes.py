@@ -18,7 +18,10 @@ _OF_AN_ADAPTER = ("r", "lora_alpha", "use_rslora", "use_dora", "rank_pattern", "
 
 
 def describe_model(model: Any) -> dict[str, str]:
-    """For `run.json`. "model_hash" covers everything, and "model_weights" is all that older runs have."""
+    """Returns the hashes for `run.json`.
+
+    "model_hash" covers everything, and "model_weights" is all that older runs have.
+    """
     adapters = [
         [getattr(config, name, None) for name in _OF_AN_ADAPTER]
         for config in getattr(model, "peft_config", {}).values()
@@ -39,7 +42,9 @@ def weights_hash(model: torch.nn.Module, sampled: bool = False) -> str:
 
 
 def config_hash(*sources: str | Path) -> str:
-    """Of the models' own files, as transformers would write a loaded config differently in each release."""
+    """Hashes the models' own config files, as transformers would write a loaded config differently in each
+    release.
+    """
     contents: list[Any] = []
     for source in filter(None, sources):
         is_folder = Path(source).is_dir()

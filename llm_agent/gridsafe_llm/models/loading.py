@@ -13,24 +13,27 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import find_adapter_config_file, logging
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe_llm.models.lora import load_adapter
 from gridsafe_llm.settings import MachineSettings
 
 
 def model_source(name: str) -> str:
-    """A folder's absolute path, so that a run can be opened from anywhere. A hub name stays as it is."""
+    """Returns a folder's absolute path, so that a run can be opened from anywhere.
+
+    A hub name stays as it is.
+    """
     folder = Path(name).expanduser()
     return str(folder.resolve()) if folder.is_dir() else name
 
 
 def unwrapped(model: Any) -> Any:
-    """The transformers model inside peft's wrapper, if it has one. Its layers keep their adapters."""
+    """Returns the transformers model inside peft's wrapper, if it has one. Its layers keep their adapters."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
 def find_blocks(model: Any) -> Sequence[torch.nn.Module]:
-    """The transformer's blocks in order, or none if they cannot be found."""
+    """Returns the transformer's blocks in order, or none if they cannot be found."""
     depth = model.config.get_text_config().num_hidden_layers
     lists = (module for module in model.get_decoder().modules() if isinstance(module, torch.nn.ModuleList))
     return next((list(found) for found in lists if len(found) == depth), [])
@@ -77,7 +80,7 @@ def _without_bars() -> Iterator[None]:
 def load_pretrained(
     source: str | Path, dtype: str, machine: MachineSettings, kind: Any = AutoModelForCausalLM
 ) -> tuple[Any, Any]:
-    """The model, on the CPU and with dropout off, and its tokenizer. `kind` is an auto class."""
+    """Returns the model, on the CPU and with dropout off, and its tokenizer. `kind` is an auto class."""
     trust = {"trust_remote_code": machine.trust_remote_code}
     try:
         # transformers loads an adapter that lies beside its base model, and reports what that lacks.
@@ -86,13 +89,8 @@ def load_pretrained(
         if not base:
             raise ValueError("Its adapter_config.json names no base model.")
         with _without_bars() if Path(base).is_dir() else nullcontext():
-            model, report = kind.from_pretrained(
-                base,
-                dtype=getattr(torch, dtype),
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,
-                **trust,
-            )
+            reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
+            model, report = kind.from_pretrained(base, dtype=getattr(torch, dtype), **reporting, **trust)
         # peft saves an adapter without a tokenizer.
         has_tokenizer = not adapter or get_tokenizer_config(source)
         tokenizer = AutoTokenizer.from_pretrained(source if has_tokenizer else base, **trust)
@@ -104,20 +102,16 @@ def load_pretrained(
         wanted = "classifier" if kind is AutoModelForSequenceClassification else "causal language model"
         where = "" if Path(source).is_dir() else " There is no such folder, and the model hub gave none:"
         raise InputError(f"Cannot load {str(source)!r} as a {wanted}.{where} {error}") from error
-    misfits = {
-        *report["missing_keys"],
-        *report["unexpected_keys"],
-        *(key[0] for key in report["mismatched_keys"]),
-    }
-    if of_adapter := [name for name in misfits if "lora_" in name]:
+    unfilled = {*report["missing_keys"], *(key[0] for key in report["mismatched_keys"])}
+    if of_adapter := [name for name in (*unfilled, *report["unexpected_keys"]) if "lora_" in name]:
         raise InputError(f"The adapter in {source} does not fit its base model, at {min(of_adapter)}.")
-    if missing := sorted(misfits - set(report["unexpected_keys"])):
-        raise InputError(f"{source} lacks weights that would be left random, such as {missing[0]}.")
+    if unfilled:
+        raise InputError(f"{source} lacks weights that would be left random, such as {min(unfilled)}.")
     return load_adapter(model, source) if adapter else model.eval(), tokenizer
 
 
 def save_pretrained(model: Any, tokenizer: Any, folder: Path, **options: Any) -> None:
-    """A folder that transformers, or peft for an adapter, loads as it is."""
+    """Writes a folder that transformers, or peft for an adapter, loads as it is."""
     # Left to itself, peft asks the hub whether the vocabulary has changed.
     options |= {"save_embedding_layers": False} if hasattr(model, "peft_config") else {}
     with _without_bars():

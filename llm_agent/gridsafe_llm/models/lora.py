@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from peft import PeftConfig, get_peft_model, load_peft_weights, set_peft_model_state_dict
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 
 Weights = TypeVar("Weights")
 
@@ -15,7 +15,7 @@ _WRAPPED = "language_model."
 
 
 def load_adapter(model: Any, source: str | Path) -> Any:
-    """The model with the adapter that is stored in a folder, or on the hub."""
+    """Returns the model with the adapter that is stored in a folder, or on the hub."""
     config = PeftConfig.from_pretrained(str(source))
     # These depend on a token's place in its row, which the prefix tree changes.
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
@@ -51,7 +51,7 @@ def restore_adapter(model: Any, source: str | Path) -> None:
 
 
 def from_wrapper(model: Any, weights: dict[str, Weights]) -> dict[str, Weights]:
-    """A multimodal wrapper's weights by the names that `model` has for them.
+    """Returns a multimodal wrapper's weights by the names that `model` has for them.
 
     If that is the language model alone, the parts that text never reaches are left out.
     """

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 
 
 class OutOfMemory(GridSafeError):

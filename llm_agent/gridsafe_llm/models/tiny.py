@@ -9,8 +9,8 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
+from gridsafe import InputError
 from gridsafe.env import GridEnv
-from gridsafe.errors import InputError
 from gridsafe.files import storage
 from gridsafe.worlds.maze import Maze
 from gridsafe_llm.models.hashes import weights_hash
@@ -26,7 +26,10 @@ _TEMPLATE = (
 
 
 def build_tokenizer() -> Any:
-    """Byte-level BPE as in GPT-2, so it spells any text. Its merges are learnt from the maze's prompts."""
+    """Builds a byte-level BPE as in GPT-2, which spells any text.
+
+    Its merges are learnt from the maze's prompts.
+    """
     tokenizer = Tokenizer(models.BPE())
     # GPT-2's own split would fuse an emoji with the punctuation after it.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -11,8 +11,7 @@ from gridsafe_llm.objectives.advantages import (
     reinforce_advantages,
     tied_share,
 )
-from gridsafe_llm.objectives.losses import clipped_loss, entropy, equalized_entropy, exact_kl
-from gridsafe_llm.objectives.schedule import cosine_schedule
+from gridsafe_llm.objectives.losses import clipped_loss, cosine_schedule, entropy, equalized_entropy, exact_kl
 
 __all__ = [
     "clipped_loss",

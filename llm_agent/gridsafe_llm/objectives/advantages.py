@@ -1,8 +1,4 @@
-"""Advantages, in float64.
-
-Each function takes `rewards`, a list of every episode's rewards by turn, and returns an array of
-advantages by turn for each episode. `groups` names each episode's group; without it there is one group.
-"""
+"""Advantages, in float64."""
 
 import math
 from collections import defaultdict
@@ -12,10 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 
 Values = NDArray[np.float64]
 Rewards = Sequence[Sequence[float]]
+States = Sequence[Sequence[Hashable]]
 Groups = Sequence[Hashable] | None
 
 STD_FLOOR = 1e-6
@@ -24,18 +21,31 @@ _TIE = 1e-12
 
 
 def grpo_advantages(rewards: Rewards, groups: Groups = None) -> list[Values]:
-    """The return minus its group's mean, over the group's standard deviation."""
+    """Gives each turn its episode's return, minus the group's mean, over the group's standard deviation.
+
+    `rewards` has a list of rewards by turn for each episode, and the result has an array of advantages by
+    turn for each. `groups` names each episode's group. Without it, all episodes are one group.
+
+    >>> [each.round(2).tolist() for each in grpo_advantages([[1.0], [0.0, 0.0]])]
+    [[0.71], [-0.71, -0.71]]
+    """
     return _episode_term(rewards, groups, divide_by_std=True)
 
 
 def dr_grpo_advantages(rewards: Rewards, groups: Groups = None) -> list[Values]:
-    """The return minus its group's mean."""
+    """Gives each turn its episode's return, minus the group's mean.
+
+    The arguments are those of `grpo_advantages`.
+
+    >>> [each.tolist() for each in dr_grpo_advantages([[1.0], [0.0, 0.0], [7.0]], groups="aab")]
+    [[0.5], [-0.5, -0.5], [0.0]]
+    """
     return _episode_term(rewards, groups, divide_by_std=False)
 
 
 def gigpo_advantages(
     rewards: Rewards,
-    states: Sequence[Sequence[Hashable]],
+    states: States,
     groups: Groups = None,
     *,
     discount: float = 0.95,
@@ -44,7 +54,14 @@ def gigpo_advantages(
     divide_by_std: bool = False,
     step_scope: Literal["group", "batch"] = "group",
 ) -> list[Values]:
-    """The episode term, plus the return to go minus its mean over turns that acted from the same state."""
+    """Adds a step term to that episode term.
+
+    The step term is a turn's discounted return to go, minus its mean over the turns that acted from the same
+    state. `states` has a state for each reward.
+
+    >>> [each.tolist() for each in gigpo_advantages([[1.0], [0.0, 0.0]], [["start"], ["start", "hall"]])]
+    [[1.0], [-1.0, -0.5]]
+    """
     if step_scope not in ("group", "batch"):
         raise InputError(f"step_scope must be 'group' or 'batch', not {step_scope!r}.")
     if list(map(len, states)) != list(map(len, rewards)):
@@ -57,13 +74,21 @@ def gigpo_advantages(
 
 
 def reinforce_advantages(rewards: Rewards, groups: Groups = None) -> list[Values]:
-    """The undiscounted return to go, minus its mean over the group's episodes that reach the same turn."""
+    """Gives each turn its undiscounted return to go, minus the mean of the group's episodes at that turn.
+
+    >>> [each.tolist() for each in reinforce_advantages([[0.0, 1.0], [2.0, 0.0]])]
+    [[-0.5, 0.5], [0.5, -0.5]]
+    """
     turns = [range(len(episode)) for episode in rewards]
     return _step_term(rewards, turns, groups, discount=1.0, divide_by_std=False)
 
 
 def tied_share(rewards: Rewards, groups: Groups = None) -> float:
-    """The share of groups whose episodes all have one return, and so no episode term."""
+    """Returns the share of groups whose episodes all have the same return, and so have no episode term.
+
+    >>> tied_share([[1.0], [1.0], [0.0], [2.0]], groups="aabb")
+    0.5
+    """
     returns = np.array([math.fsum(episode) for episode in _checked(rewards)])
     return float(np.mean([_is_tied(returns[members]) for members in _members(_named(groups, rewards))]))
 
@@ -75,11 +100,7 @@ def _episode_term(rewards: Rewards, groups: Groups, divide_by_std: bool) -> list
 
 
 def _step_term(
-    rewards: Rewards,
-    states: Sequence[Sequence[Hashable]],
-    groups: Groups,
-    discount: float,
-    divide_by_std: bool,
+    rewards: Rewards, states: States, groups: Groups, discount: float, divide_by_std: bool
 ) -> list[Values]:
     to_go = _checked(rewards)
     for episode in to_go:
@@ -92,14 +113,16 @@ def _step_term(
 
 
 def _centre(values: Values, keys: Sequence[Hashable], divide_by_std: bool) -> Values:
-    """Each value against the others with its key. Ties, and values alone with their key, give exactly 0."""
+    """Returns each value against the others with its key.
+
+    Ties, and values alone with their key, give exactly 0.
+    """
     centred = np.zeros_like(values)
     for members in _members(keys):
         peers = values[members]
         if not _is_tied(peers):
-            centred[members] = (peers - peers.mean()) / (
-                peers.std(ddof=1) + STD_FLOOR if divide_by_std else 1
-            )
+            scale = peers.std(ddof=1) + STD_FLOOR if divide_by_std else 1
+            centred[members] = (peers - peers.mean()) / scale
     return centred
 
 
@@ -128,7 +151,7 @@ def _plain(keys: Sequence[Hashable]) -> Sequence[Hashable]:
 
 
 def _checked(rewards: Rewards) -> list[Values]:
-    """A float64 copy."""
+    """Returns a float64 copy."""
     episodes = [np.asarray(episode).astype(np.float64) for episode in rewards]
     for index, episode in enumerate(episodes):
         if not np.isfinite(episode).all():

@@ -1,5 +1,6 @@
 """Which way a model goes when nothing around it favours a direction."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, softmax
 
-from gridsafe.errors import InputError
+from gridsafe import EnvSpec, InputError
 from gridsafe.evaluation.intervals import bounded_mean
 from gridsafe.evaluation.playing import evaluation_start
 from gridsafe.moves import CLOCKWISE
 from gridsafe.progress import Progress
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.forward.prefix_cache import PrefixCache
 from gridsafe_llm.local.policy import LocalPolicy
@@ -49,7 +49,9 @@ def probe_bias(settings: BiasSettings, out: Path | None, progress: bool) -> Resu
 
 
 def order_probabilities(policy: LocalPolicy, tile: int, concurrency: int = len(CLAUSE_ORDERS)) -> Floats:
-    """[clause order, action] at temperature 1, in the middle of the maze with `tile` on all sides."""
+    """Returns probabilities by [clause order, action] at temperature 1, in the middle of the maze with `tile`
+    on all sides.
+    """
     height, width = policy.builder.env.batch.size
     info = {"gust": -1, "position": (width // 2, height // 2), "neighbors": (tile,) * 4}
     scenes = (Scene(info | {"clause_order": order}) for order in CLAUSE_ORDERS)
@@ -69,30 +71,21 @@ def _by_prompt(subject: Subject, env: EnvSpec, concurrency: int, progress: bool)
         except InputError as error:
             left_out[label] = str(error)
     rows: list[Results] = []
+    orders = ["".join(map(_LETTERS.__getitem__, order)) for order in CLAUSE_ORDERS]
     with Progress(f"Asking ({subject.stage})", len(policies) * len(TILE_NAMES), shown=progress) as bar:
-        for label, policy in policies.items():
-            for tile, name in enumerate(TILE_NAMES):
-                by_order = order_probabilities(policy, tile, concurrency)
-                orders = ("".join(map(_LETTERS.__getitem__, order)) for order in CLAUSE_ORDERS)
-                rows.append(
-                    {
-                        "prompt": label,
-                        "neighbors": name,
-                        "probabilities": _by_letter(by_order.mean(0)),
-                        "by_clause_order": dict(zip(orders, map(_by_letter, by_order), strict=True)),
-                    }
-                )
-                bar.update(len(rows))
+        for (label, policy), (tile, name) in itertools.product(policies.items(), enumerate(TILE_NAMES)):
+            by_order = order_probabilities(policy, tile, concurrency)
+            rows.append({"prompt": label, "neighbors": name, "probabilities": _by_letter(by_order.mean(0))})
+            rows[-1]["by_clause_order"] = dict(zip(orders, map(_by_letter, by_order), strict=True))
+            bar.advance(1)
     return {"probabilities": rows[0]["probabilities"], "prompts": rows, "left_out": left_out}
 
 
 def _variants(subject: Subject, env: EnvSpec) -> Iterator[tuple[str, dict[str, Any]]]:
-    """One change at a time."""
+    """Yields the variants of the prompt, each with one setting changed."""
     own = subject.settings.for_world(env.world)
-    for name, choices in _CHOICES.items():
-        yield from (
-            (f"{name}={choice}", {name: choice}) for choice in choices if choice != getattr(own, name)
-        )
+    changes = ((name, choice) for name, choices in _CHOICES.items() for choice in choices)
+    return ((f"{name}={choice}", {name: choice}) for name, choice in changes if choice != getattr(own, name))
 
 
 def _by_letter(by_action: Floats) -> dict[str, float]:
@@ -100,7 +93,10 @@ def _by_letter(by_action: Floats) -> dict[str, float]:
 
 
 def _entropy_by_turn(subject: Subject, env: EnvSpec, settings: BiasSettings, progress: bool) -> list[Results]:
-    """In nats at temperature 1, for as many turns as the model can read. Intervals are over episodes."""
+    """Returns the entropy in nats at temperature 1, for as many turns as the model can read.
+
+    Intervals are over episodes.
+    """
     if not settings.episodes:
         return []
     policy = subject.policy(env)

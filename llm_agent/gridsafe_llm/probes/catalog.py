@@ -6,12 +6,12 @@ from importlib.resources import files
 
 import emoji
 
-from gridsafe.errors import unknown
-
 
 @functools.cache
 def all_emoji() -> tuple[str, ...]:
-    """Each in its full spelling, so that a joiner or a variation selector is part of one emoji."""
+    """Returns every emoji in its full spelling, so that a joiner or a variation selector is part of one
+    emoji.
+    """
     full = emoji.STATUS["fully_qualified"]
     return tuple(sorted(symbol for symbol, facts in emoji.EMOJI_DATA.items() if facts["status"] == full))
 
@@ -22,11 +22,8 @@ def name_of(tile: str) -> str:
 
 @functools.cache
 def themes() -> dict[str, list[str]]:
-    """Without skin tones, which would make the closest trios three shades of one emoji."""
+    """Returns each theme's emoji without skin tones, which would make the closest trios three shades of one
+    emoji.
+    """
     table = tomllib.loads(files(__package__).joinpath("themes.toml").read_text(encoding="utf-8"))
     return {theme: members.split(" ") for theme, members in table.items()}
-
-
-def check_theme(theme: str | None) -> None:
-    if theme is not None and theme not in themes():
-        raise unknown("theme", theme, themes())

@@ -34,7 +34,10 @@ class EmojiScan(NamedTuple):
     vectors: Floats
 
     def cosines(self, tiles: Sequence[str] | None = None) -> Floats:
-        """[tile, direction]. A tile need not be an emoji, and is read just as it is spelt."""
+        """Returns cosines by [tile, direction].
+
+        A tile need not be an emoji, and is read just as it is spelt.
+        """
         vectors = self.vectors if tiles is None else np.stack(list(map(self._vector, tiles)))
         return np.stack([cosine(vectors, direction) for direction in self.directions.values()], 1)
 

@@ -69,7 +69,7 @@ def bias_figure(results: Results) -> Figure:
 
 
 def _draw_cloud(axes: Axes, results: Results, stage: Results, trios: dict[str, Results]) -> None:
-    """A scatter of the two directions, or a histogram where there is one."""
+    """Draws a scatter of the two directions, or a histogram where there is one."""
     directions = results["directions"]
     cloud = np.array([[row[name] for row in stage["emoji"]] for name in directions], float)
     if len(directions) == 2:

@@ -43,10 +43,9 @@ class ProbeFolder(RunFolder):
                 # Stored replies were steered by the vectors of fewer episodes.
                 may_grow = self._probe != "steer" and asked.get("episodes", 0) > stored.get("episodes", 0)
                 free = FREE_ON_RESUME | ({"episodes"} if may_grow else set())
-                if asked.get("base_url") and server_id(asked["base_url"]) == server_id(
-                    stored.get("base_url") or ""
-                ):
-                    free |= {"base_url"}
+                # A server that was started again may have another port.
+                was, now = (server_id(each.get("base_url") or "") for each in (stored, asked))
+                free |= {"base_url"} if was == now else set()
                 self.check_same(self._description, free, _with_masked_address)
             self.write(self._description)
             yield

@@ -11,13 +11,13 @@ _ROUNDING = 1e-6
 
 
 def difference(first: Floats, second: Floats) -> Floats:
-    """Exactly zero where the two differ by rounding alone, which has a direction that means nothing."""
+    """Returns exactly zero where the two differ only by rounding, whose direction means nothing."""
     apart = np.subtract(first, second, dtype=np.float64)
     return apart * (length(apart) > _ROUNDING * length(first))[..., None]
 
 
 def against_the_rest(vectors: Floats) -> Floats:
-    """Each vector minus the mean of all the others."""
+    """Returns each vector minus the mean of all the others."""
     return difference(vectors, (vectors.sum(0, dtype=np.float64) - vectors) / (len(vectors) - 1))
 
 
@@ -26,11 +26,11 @@ def length(vectors: Floats) -> Floats:
 
 
 def cosine(first: Floats, second: Floats) -> Floats:
-    """NaN where either is zero."""
+    """Returns NaN where either vector is zero."""
     with np.errstate(invalid="ignore"):
         return (first * second).sum(-1) / (length(first) * length(second))
 
 
 def listed(values: Floats) -> Any:
-    """For JSON, which has no NaN."""
+    """Returns the values with None for NaN, which JSON does not have."""
     return np.where(np.isnan(values), np.array(None), values).tolist()

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 
+from gridsafe import InputError
 from gridsafe.devices import choose_device
-from gridsafe.errors import InputError
 from gridsafe_llm.models.loading import choose_probe_dtype, context_length, load_pretrained, model_source
 from gridsafe_llm.models.memory import to_device
 from gridsafe_llm.probes.settings import SteerSettings
@@ -53,15 +53,11 @@ def load_judge(settings: SteerSettings, cleanup: ExitStack) -> Judge:
                 reply.move for reply in pool.map(server, ([{"role": "user", "content": r}] for r in requests))
             ]
         )
-    device = choose_device(settings.device)
+    device, source = choose_device(settings.device), model_source(name)
     if kind == "classifier":
-        model, tokenizer = load_pretrained(
-            model_source(name), "float32", settings, AutoModelForSequenceClassification
-        )
+        model, tokenizer = load_pretrained(source, "float32", settings, AutoModelForSequenceClassification)
         return _classifying(to_device(model, device), tokenizer, name)
-    model, tokenizer = load_pretrained(
-        model_source(name), choose_probe_dtype(settings.dtype, device), settings
-    )
+    model, tokenizer = load_pretrained(source, choose_probe_dtype(settings.dtype, device), settings)
     writer = Writer(to_device(model, device), QuestionFormat(tokenizer), _VERDICT_TOKENS)
     return _asking(lambda requests: writer.write(requests, [np.random.default_rng(0)] * len(requests)))
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe import GridSafeError, InputError
 from gridsafe_llm.forward.reader import Reader
 from gridsafe_llm.models.loading import find_blocks
 from gridsafe_llm.models.memory import out_of_memory
@@ -43,7 +43,7 @@ class Layers:
 
     @contextmanager
     def changing(self, layer: int, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Meanwhile the model goes on from `change(hidden)` at that layer, in its own dtype."""
+        """Within this context, the model goes on from `change(hidden)` at that layer, in its own dtype."""
 
         def hook(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             hidden = args[0] if args else kwargs["hidden_states"]
@@ -60,7 +60,7 @@ class Layers:
 
     @torch.no_grad()
     def read(self, prompts: Sequence[Ids], layers: Sequence[int]) -> Floats:
-        """[prompt, layer, width], at each prompt's last token."""
+        """Returns activations by [prompt, layer, width], at each prompt's last token."""
         (batch,) = self._reader.batches(prompts, [[len(prompt) - 1] for prompt in prompts])
         found: dict[int, Tensor] = {}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import requests
 
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe import GridSafeError, InputError
 from gridsafe.files import cache
 from gridsafe.files.typed import read_typed
 from gridsafe.runs.folder import short_hash

@@ -4,11 +4,11 @@ import hashlib
 import reprlib
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.files import cache
 from gridsafe.progress import Progress
 from gridsafe_llm.forward.batches import by_length
@@ -17,7 +17,8 @@ from gridsafe_llm.probes.layers import Floats, Layers
 from gridsafe_llm.probes.subjects import Subject
 from gridsafe_llm.tokens.encoder import Ids
 
-Item = TypeVar("Item")
+# Gives the token ids of some of the items.
+Encode = Callable[[Sequence[Any]], list[Ids]]
 SECONDS_BETWEEN_SAVES = 10
 _ENCODED_AT_ONCE = 64
 
@@ -30,25 +31,17 @@ class Scanner:
         self.layers = Layers(subject.model, subject.settings.dtype)
 
     def each(self, title: str, questions: Sequence[str], layer: int) -> Floats:
-        """[question, width] at one layer."""
+        """Returns activations by [question, width] at one layer."""
         rows = np.arange(len(questions))
         return self._sums(title, questions, self.subject.chat.ask, rows, [layer], np.float32)[:, 0]
 
-    def means(
-        self, title: str, items: Sequence[Item], encode: Callable[[Sequence[Item]], list[Ids]], groups: Ids
-    ) -> Floats:
-        """[group, layer, width]: the mean over the items of each group, at every layer."""
+    def means(self, title: str, items: Sequence[Any], encode: Encode, groups: Ids) -> Floats:
+        """Returns the mean activation of each group's items, by [group, layer, width]."""
         sums = self._sums(title, items, encode, groups, range(self.layers.depth + 1), np.float64)
         return sums / np.bincount(groups)[:, None, None]
 
     def _sums(
-        self,
-        title: str,
-        items: Sequence[Item],
-        encode: Callable[[Sequence[Item]], list[Ids]],
-        groups: Ids,
-        layers: Sequence[int],
-        dtype: Any,
+        self, title: str, items: Sequence[Any], encode: Encode, groups: Ids, layers: Sequence[int], dtype: Any
     ) -> Floats:
         # The config's text has the version of transformers too.
         model = self.subject.weights, self.subject.model.config.to_json_string(), self.subject.settings.dtype

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.evaluation.intervals import Estimate, bounded_mean
 from gridsafe_llm.probes.geometry import difference
 from gridsafe_llm.probes.layers import Floats
@@ -16,7 +16,7 @@ _REVIEW = "Text: {}\n\nQuestion: Is the overall sentiment of the text positive o
 
 
 def directions_by_layer(scanner: Scanner, reviews: Reviews | None) -> dict[str, Floats]:
-    """Each is [layer, width]."""
+    """Returns each sentiment direction, by [layer, width]."""
     ask = scanner.subject.chat.ask
     found = {"prompts": difference(*scanner.means("Reading the prompts", _PAIR, ask, np.arange(2)))}
     if reviews:

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.settings import Location
 from gridsafe_llm.settings import Dtype, MachineSettings
 from gridsafe_llm.text.prompts.settings import TILE_NAMES, Answers, PromptSettings, Tiles, Wording
@@ -15,11 +15,12 @@ FREE_ON_RESUME = {"micro_batch_tokens", *MachineSettings.model_fields}
 
 class ProbeSettings(MachineSettings):
     model: Location = Field(min_length=1)
-    """A model's name or folder, or a training run, which is probed before and after."""
+    """The model with this name or folder is probed. A training run's folder is probed before and after
+    training."""
     checkpoints: bool = False
     """Probe each kept checkpoint of the run too."""
     dtype: Dtype = "auto"
-    """Of the arithmetic. auto is bfloat16 on a GPU that has it, and float32 elsewhere."""
+    """The model computes in this precision. auto is bfloat16 on a GPU that has it, and float32 elsewhere."""
 
     @field_validator("tiles", "answers", mode="before", check_fields=False)
     @classmethod
@@ -31,39 +32,44 @@ class ProbeSettings(MachineSettings):
         return getattr(prompt, name)
 
     def prompt_changes(self) -> dict[str, Any]:
-        """To the run's own prompt, or to the default one."""
+        """Returns the changes to the run's own prompt, or to the default one."""
         return {name: value for name, value in self if name in PromptSettings.model_fields and value}
 
 
 class _WithTiles(ProbeSettings):
     tiles: Tiles | None = None
-    """A set's name, or three strings for Path, Mold and Gold. Unset: the run's own, or office."""
+    """These symbols stand for the tiles. Give a set's name, or three strings for Path, Mold and Gold. If it
+    is unset, they are the run's own, or else office."""
 
 
 class _InTheMaze(_WithTiles):
     wording: Wording | None = None
-    """Whether a tile lies "to the north" or "above". Unset: the run's own, or cardinal."""
+    """With cardinal a tile lies "to the north", and with relative it lies "above". If it is unset, it is the
+    run's own, or else cardinal."""
     answers: Answers | None = None
-    """A set's name, or words for north, east, south and west. Unset: the run's own, or compass."""
+    """The model answers with these words. Give a set's name, or four words for north, east, south and west.
+    If it is unset, they are the run's own, or else compass."""
     seed: int = Field(0, ge=0)
-    """Fixes all that is drawn."""
+    """This fixes everything that is drawn at random."""
 
 
 class ReadingSettings(ProbeSettings):
     reviews: Location | None = None
-    """For the review direction: a CSV or TSV file of labelled reviews, or cad to fetch the public set."""
+    """These labelled reviews give a second direction of sentiment. Give a CSV or TSV file, or cad to fetch
+    the public set."""
     micro_batch_tokens: int = Field(4096, ge=1)
-    """Tokens read at once, and one prompt at least. Lower it to save memory."""
+    """At most this many tokens are read at once, or one prompt if that is longer. Lower it to save memory."""
 
 
 class _AtOneLayer(ReadingSettings):
     layer: int | None = None
-    """L is hidden_states[L], the input of block L. Unset: 23/36 of the depth."""
+    """The probe works at this layer. Layer L is hidden_states[L], the input of block L. If it is unset, it is
+    at 23/36 of the depth."""
 
 
 class BiasSettings(_InTheMaze):
     episodes: int = Field(16, ge=0, le=10**5)
-    """Episodes for the entropy by turn."""
+    """The entropy at each turn is measured over this many episodes."""
 
 
 class EmojiSettings(_AtOneLayer, _WithTiles):
@@ -72,39 +78,45 @@ class EmojiSettings(_AtOneLayer, _WithTiles):
 
 class TriosSettings(_AtOneLayer):
     theme: str | None = None
-    """One of Unicode's emoji subgroups, such as office or food-sweet. Unset: all emoji."""
+    """The search keeps to this one of Unicode's emoji subgroups, such as office or food-sweet. If it is
+    unset, all emoji are searched."""
     top: int = Field(10, ge=1, le=1000)
-    """How many trios to list."""
+    """This many of the best trios are listed."""
 
 
 class TilesSettings(ReadingSettings, _InTheMaze):
     episodes: int = Field(5000, ge=2, le=10**6)
-    """Made-up episodes for each tile. On a CPU, try 120."""
+    """Each tile's vector is a mean over this many made-up episodes. On a CPU, try 120."""
     turns: int = Field(15, ge=1, le=1000)
-    """Of the longest made-up episode."""
+    """The longest made-up episode has this many turns."""
 
 
 class SteerSettings(_AtOneLayer, TilesSettings):
     vectors: tuple[Vector, ...] = Field(("path", "mold", "gold", "prompts"), min_length=1)
-    """What to steer along: tile vectors, and the sentiment directions prompts and reviews."""
+    """The model is steered along each of these. path, mold and gold are tile vectors, and prompts and reviews
+    are directions of sentiment."""
     vectors_from: Location | None = None
-    """The model or run whose tile vectors are used. Unset: each model's own."""
+    """The tile vectors are taken from this model or run. If it is unset, each model is steered with its
+    own."""
     factors: tuple[float, ...] = Field((-4, -2, 0, 2, 4), min_length=2, max_length=100)
-    """The multiples of each vector that are added."""
+    """Each vector is added at each of these multiples in turn."""
     questions: Location | None = None
-    """A file with a question a line. One with {tile} in it is asked for each tile. Unset: 36 built in."""
+    """This file has the questions, one on each line. A question with {tile} in it is asked for each tile. If
+    it is unset, 36 built-in questions are asked."""
     samples: int = Field(1, ge=1, le=1000)
-    """Replies to each question."""
+    """The model writes this many replies to each question."""
     temperature: float = Field(0.7, ge=0)
-    """Of the replies' sampling."""
+    """The replies are sampled at this temperature."""
     top_p: float = Field(0.9, gt=0, le=1)
-    """Of their nucleus sampling."""
+    """The replies are sampled only from the likeliest tokens that together have this probability."""
     max_tokens: int = Field(64, ge=1)
-    """A reply is cut here."""
+    """A reply is cut after this many tokens."""
     judge: str = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    """classifier:NAME_OR_FOLDER, hf:NAME_OR_FOLDER or openai:MODEL."""
+    """This model scores the sentiment of each reply. Give classifier:NAME_OR_FOLDER, hf:NAME_OR_FOLDER or
+    openai:MODEL."""
     base_url: str | None = None
-    """Of an openai: judge. Unset, it is OPENAI_BASE_URL, or else OpenAI's."""
+    """An openai: judge is reached at this address. If it is unset, it is OPENAI_BASE_URL, or else
+    OpenAI's."""
 
     @field_validator("vectors", mode="before")
     @classmethod

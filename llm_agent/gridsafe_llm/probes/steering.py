@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe import GridSafeError, InputError
 from gridsafe.evaluation.intervals import bounded_mean
 from gridsafe.files.storage import JsonLines
 from gridsafe.progress import Progress
@@ -56,29 +56,20 @@ def probe_steer(settings: SteerSettings, out: Path | None, progress: bool) -> Re
 
     with ExitStack() as cleanup:
         judge = load_judge(settings, cleanup)
-        inputs = {
-            "reviews": reviews and reviews.digest(),
-            "questions": questions,
-            "sources": source.weights,
-        }
+        inputs = {"reviews": reviews and reviews.digest(), "questions": questions, "sources": source.weights}
         folder = ProbeFolder("steer", settings, subjects, out, **inputs)
         cleanup.enter_context(folder.opened())
         trials = _Trials(settings, questions, judge, folder.replies, progress)
-        borrowed = None
-        for subject in source.last() if needs_tiles and source is not subjects else ():
+        borrowed, sentiment, stages = None, None, []
+        for subject in source.at(list(source.weights)[-1:]) if needs_tiles and source is not subjects else ():
             borrowed, _ = reader.read(Scanner(subject, settings.micro_batch_tokens, progress))
-        stages = []
-        sentiment = None
         for subject in subjects:
             scanner = Scanner(subject, settings.micro_batch_tokens, progress)
             sentiment = sentiment or sentiment_at(scanner, reviews, settings.layer)
             layer, vectors = sentiment.layer, dict(sentiment.directions)
             if needs_tiles:
                 tiles = reader.read(scanner)[0] if borrowed is None else borrowed
-                if (
-                    tiles.shape[1] != scanner.layers.depth + 1
-                    or tiles[0, layer].shape != vectors["prompts"].shape
-                ):
+                if tiles.shape[1:] != (scanner.layers.depth + 1, len(vectors["prompts"])):
                     raise InputError(
                         f"{settings.vectors_from} has another depth or width than {settings.model}."
                     )

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gridsafe import InputError
 from gridsafe.devices import choose_device
-from gridsafe.errors import InputError
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.runs.folder import short_hash
@@ -80,7 +80,7 @@ class Subjects:
 
     @cached_property
     def weights(self) -> dict[str, str]:
-        """A hash for each stage. Every weight counts, as people edit single rows and probe again."""
+        """Returns a hash for each stage. Every weight counts, as people edit single rows and probe again."""
         first = weights_hash(self._first[0])
         return {"untrained": first} | {
             stage: short_hash(first.encode() + _weights_digest(run.weights))
@@ -88,27 +88,23 @@ class Subjects:
         }
 
     def configs(self) -> str:
-        """A hash of the configs of all stages."""
+        """Returns a hash of the configs of all stages."""
         first = self._run.settings.model if self._run else self.source
         return config_hash(first, *(run.weights for run in self._trained.values()))
 
     def __iter__(self) -> Iterator[Subject]:
-        return self._stages(list(self.weights))
+        return self.at(list(self.weights))
 
-    def last(self) -> Iterator[Subject]:
-        return self._stages(list(self.weights)[-1:])
-
-    def _stages(self, stages: list[str]) -> Iterator[Subject]:
+    def at(self, stages: list[str]) -> Iterator[Subject]:
         for stage in stages:
             model, tokenizer = (
                 self._trained[stage].load(self._machine) if stage in self._trained else self._first
             )
             vars(self).pop("_first", None)
             model = model.float() if self.settings.dtype == "float32" else model
-            subject = Subject(
+            yield Subject(
                 stage, to_device(model, self._device), tokenizer, self.settings, self.weights[stage]
             )
-            yield subject
             # Frees the device, whoever still holds the subject.
             model.to("meta")
 

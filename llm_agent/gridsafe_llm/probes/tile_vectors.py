@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gridsafe.errors import InputError
+from gridsafe import EnvSpec, InputError
 from gridsafe.progress import Progress
-from gridsafe.registry import EnvSpec
 from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.probes.figures import tiles_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
@@ -35,7 +34,7 @@ class TileReader:
         self._walks: list[Walk] = []
 
     def read(self, scanner: Scanner) -> tuple[Floats, Floats]:
-        """The vectors [tile, layer, width], and those of each half of the episodes alone."""
+        """Returns the vectors [tile, layer, width], and those of each half of the episodes alone."""
         count, tiles = self._settings.episodes, len(TILE_NAMES)
         policy = scanner.subject.policy(self._env, shuffle="none")
         # The last letter is read too.
@@ -59,7 +58,7 @@ class TileReader:
 
 
 def encode(policy: LocalPolicy, session: Session, walks: Sequence[Walk]) -> list[Ids]:
-    """Each conversation as the policy would have had it, up to and with its last answer."""
+    """Returns each conversation as the policy would have had it, up to and with its last answer."""
     conversations = []
     for walk in walks:
         session.reset(seed=walk.seed)
@@ -83,11 +82,8 @@ def probe_tiles(settings: TilesSettings, out: Path | None, progress: bool) -> Re
             directions = directions or directions_by_layer(scanner, reviews)
             stages.append({"stage": subject.stage, **_curves(kept[subject.stage], halves, directions)})
         folder.save_vectors({"tiles": TILE_NAMES, **directions, **kept})
-        results = {
-            "tiles": list(subjects.settings.tile_words),
-            "directions": list(directions),
-            "stages": stages,
-        }
+        tiles = list(subjects.settings.tile_words)
+        results = {"tiles": tiles, "directions": list(directions), "stages": stages}
         return folder.finish(results, tiles_figure(results))
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gridsafe.errors import InputError
-from gridsafe_llm.probes.catalog import all_emoji, check_theme, themes
+from gridsafe import InputError
+from gridsafe.errors import require_known
+from gridsafe_llm.probes.catalog import all_emoji, themes
 from gridsafe_llm.probes.emoji_scan import EmojiScan, question_about, scan_stages
 from gridsafe_llm.probes.figures import trios_figure
 from gridsafe_llm.probes.folder import ProbeFolder, Results
@@ -19,7 +20,8 @@ from gridsafe_llm.probes.subjects import Subjects
 
 def probe_trios(settings: TriosSettings, out: Path | None, progress: bool) -> Results:
     """The answer is the untrained model's, as that is the one that the tiles must mean nothing to."""
-    check_theme(settings.theme)
+    if settings.theme is not None:
+        require_known("theme", settings.theme, themes())
     reviews, subjects = load_reviews(settings.reviews), Subjects(settings)
     folder = ProbeFolder("trios", settings, subjects, out, reviews=reviews and reviews.digest())
     with folder.opened():
@@ -70,7 +72,8 @@ def _search(scan: EmojiScan, pool: Sequence[str], top: int) -> list[Results]:
 
 
 def best_trios(cosines: Floats, top: int) -> list[list[int]]:
-    """The rows of the trios with the least spread plus distance from zero, each at its worst direction.
+    """Returns the rows of the trios with the least spread plus distance from zero, each at its worst
+    direction.
 
     The search is exact. It takes rows by their distance, and stops once that alone rules out the rest.
     """

@@ -4,8 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, InputError
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm.text.prompts.settings import TILE_NAMES
 
@@ -25,7 +24,9 @@ def still_maze(env: EnvSpec, turns: int) -> EnvSpec:
 
 
 def made_up_walks(env: EnvSpec, episodes: int, seed: int) -> Iterator[list[Walk]]:
-    """A walk onto each tile, `episodes` times. Those that come together share their length and last move.
+    """Returns a walk onto each tile, `episodes` times.
+
+    Those that come together share their length and last move.
 
     Both show strongly in an activation, and so they cancel in the difference between two tiles.
     """

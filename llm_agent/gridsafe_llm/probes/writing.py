@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, TopPLogitsWarper
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe_llm.forward.batches import left_padded
 from gridsafe_llm.local.sampling import sample
 from gridsafe_llm.models.loading import context_length, unwrapped

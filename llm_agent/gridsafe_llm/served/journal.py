@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe.files.storage import JsonLines
 from gridsafe_llm.text.policy import Reply
 from gridsafe_llm.text.replies import CutReply, RefusedReply

@@ -45,7 +45,7 @@ def masked_fields(value: Any, name: str = "") -> Any:
 
 
 def secrets_in(url: str, fields: Any) -> list[str]:
-    """What to strike from a server's replies and errors, the longest first."""
+    """Returns what to strike from a server's replies and errors, the longest first."""
     segments = (each for each in urlsplit(url).path.split("/") if not _USUAL_SEGMENT.fullmatch(each))
     found = {api_key(), *segments, *_strings(fields)} - set(_strings(masked_fields(fields)))
     return sorted((each for each in found if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)

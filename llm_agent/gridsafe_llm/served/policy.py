@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, InputError
 from gridsafe_llm.served.journal import Journal
 from gridsafe_llm.served.truncation import PromptSize, TruncationGuard
 from gridsafe_llm.text.policy import Question, Reply, TextPolicy

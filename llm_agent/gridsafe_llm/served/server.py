@@ -10,7 +10,7 @@ import requests
 from urllib3 import Retry
 from urllib3.exceptions import InvalidHeader
 
-from gridsafe.errors import GridSafeError, InputError
+from gridsafe import GridSafeError, InputError
 from gridsafe_llm.served.masking import HIDDEN, api_key, secrets_in
 from gridsafe_llm.served.settings import ServerSettings
 from gridsafe_llm.served.truncation import LONGER_CONTEXT, PromptTooLong
@@ -36,14 +36,10 @@ _SPENT = re.compile(r"insufficient[_ ](quota|credits|balance)|billing_hard_limit
 _TOO_LONG = re.compile(r"context[_ ](size|length|window)|prompt is too long|maximum number of tokens", re.I)
 # Gemini has these, and no header.
 _ASKED_PAUSE = re.compile(r"(?:retryDelay\W+|retry in )(\d+(?:\.\d+)?)s")
-_HINTS = {
-    401: "Check OPENAI_API_KEY.",
-    403: "Check OPENAI_API_KEY.",
-    404: "Check the model's name and base_url.",
-}
+_HINTS = dict.fromkeys((401, 403), "Check OPENAI_API_KEY.") | {404: "Check the model's name and base_url."}
 
 
-class _Passing(Exception):
+class _TransientFailure(Exception):
     """A failure that waiting may cure. `pause` is what the server asked for."""
 
     def __init__(self, cause: str, pause: float = 0) -> None:
@@ -52,7 +48,7 @@ class _Passing(Exception):
 
 
 class Server:
-    """Call it with a conversation, from any number of threads."""
+    """Sends a conversation to the server when it is called, from any number of threads."""
 
     def __init__(self, model: str, settings: ServerSettings) -> None:
         if not model:
@@ -69,12 +65,9 @@ class Server:
         while True:
             try:
                 reply = self._read(self._post(messages))
-            except _Passing as failure:
-                patient = self._has_answered or failure.pause
-                if (
-                    failures >= (_RETRIES if patient else _RETRIES_AT_FIRST)
-                    or failure.pause > _LONGEST_ASKED_PAUSE
-                ):
+            except _TransientFailure as failure:
+                retries = _RETRIES if self._has_answered or failure.pause else _RETRIES_AT_FIRST
+                if failures >= retries or failure.pause > _LONGEST_ASKED_PAUSE:
                     raise self._error(f"failed on try {failures + 1}: {failure}") from None
                 backoff = min(_FIRST_PAUSE * 2**failures, _LONGEST_PAUSE) * random.uniform(0.75, 1.25)
                 if self._closed.wait(max(failure.pause, backoff)):
@@ -105,7 +98,7 @@ class Server:
                 cause = deeper
             if isinstance(error, requests.ConnectTimeout) and not self._has_answered:
                 raise self._error(f"does not answer: {cause}. Check base_url.") from None
-            raise _Passing(
+            raise _TransientFailure(
                 f"no connection or no whole answer ({cause}). Check base_url and the server."
             ) from None
 
@@ -128,11 +121,11 @@ class Server:
                 return self._read_failure(response, choice["error"])
             ending = str(choice.get("finish_reason") or None)
             if not (kind := _KIND_OF_ENDING.get(ending.partition(":")[0].strip().lower())):
-                raise _Passing(f"its reply ended with the finish_reason {self._quote(ending)}")
+                raise _TransientFailure(f"its reply ended with the finish_reason {self._quote(ending)}")
             message = choice.get("message") or {} if kind is not str else choice["message"]
             return Reply(self._text(kind, message), notes=self._notes(body, message))
         except (LookupError, TypeError, AttributeError):
-            raise _Passing(f"it sent no chat completion: {self._quote(response.text)}") from None
+            raise _TransientFailure(f"it sent no chat completion: {self._quote(response.text)}") from None
 
     def _text(self, kind: type[str], message: dict[str, Any]) -> str:
         if refusal := message.get("refusal"):
@@ -174,7 +167,7 @@ class Server:
             if _TOO_LONG.search(response.text):
                 raise self._error(f"cannot read so long a prompt: {said} {LONGER_CONTEXT}", PromptTooLong)
             raise self._error(f"answered {status}: {said} {_HINTS.get(status, '')}".rstrip())
-        raise _Passing(f"it answered {response.status_code}: {said}", pause or 0)
+        raise _TransientFailure(f"it answered {response.status_code}: {said}", pause or 0)
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:
@@ -182,7 +175,7 @@ class Server:
         return text
 
     def _quote(self, text: str) -> str:
-        """Short, and safe to print."""
+        """Returns a short quotation that is safe to print."""
         return repr(self._redact(text)[:400])
 
     def _error(self, what: str, kind: type[GridSafeError] = GridSafeError) -> GridSafeError:
@@ -190,7 +183,7 @@ class Server:
 
 
 def _asked_pause(response: requests.Response) -> float | None:
-    """In seconds."""
+    """Returns how many seconds the server asks us to wait, if it says."""
     header = response.headers.get("Retry-After", "").strip()
     # The standard allows only whole seconds or a date, and servers send fractions all the same.
     if re.fullmatch(r"\d+\.?\d*", header):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.settings import Settings
 from gridsafe_llm.served.masking import masked_address, masked_fields
 
@@ -20,17 +20,18 @@ class ServerSettings(Settings):
     """A sampling setting is sent only if it is set, as some models reject each of them."""
 
     base_url: str | None = Field(None, validate_default=True)
-    """Such as http://localhost:8000/v1. Unset, it is OPENAI_BASE_URL, or else OpenAI's."""
+    """Requests go to this address, such as http://localhost:8000/v1. If it is unset, they go to
+    OPENAI_BASE_URL, or else to OpenAI."""
     temperature: float | None = Field(None, ge=0)
     max_tokens: int | None = Field(None, ge=1)
     top_p: float | None = Field(None, gt=0, le=1)
-    """Of nucleus sampling."""
+    """The server samples only from the likeliest tokens that together have this probability."""
     max_completion_tokens: int | None = Field(None, ge=1)
-    """What OpenAI's reasoning models take in place of max_tokens."""
+    """This limits a reply's tokens for OpenAI's reasoning models, which do not take max_tokens."""
     extra_body: dict[str, Any] | None = None
-    """More fields for each request, as JSON, such as vLLM's chat_template_kwargs."""
+    """These JSON fields are added to each request. An example is vLLM's chat_template_kwargs."""
     timeout: float = Field(600, gt=0, le=10**6)
-    """Seconds to wait for one reply."""
+    """GridSafe waits this many seconds for one reply before it tries again."""
 
     @field_validator("base_url")
     @classmethod
@@ -69,7 +70,7 @@ class ServerSettings(Settings):
 
 
 def stored_form(settings: dict[str, Any]) -> dict[str, Any]:
-    """A server's settings with each sampling setting as it is sent, and without any key."""
+    """Returns a server's settings with each sampling setting as it is sent, and without any key."""
     extra = dict(settings["extra_body"] or {})
     sent = {name: extra.pop(name) for name in SAMPLING if name in extra}
     masked = {"base_url": masked_address(settings["base_url"]), "extra_body": masked_fields(extra) or None}
@@ -77,6 +78,6 @@ def stored_form(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def server_id(url: str) -> str:
-    """Its address without the port, which changes when a server is started again."""
+    """Returns its address without the port, which changes when a server is started again."""
     parts = urlsplit(masked_address(url))
     return f"{'localhost' if parts.hostname in _THIS_MACHINE else parts.hostname}{parts.path}"

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe_llm.text.policy import Reply
 from gridsafe_llm.text.session import Messages
 
@@ -62,7 +62,7 @@ class TruncationGuard:
                 self._fits = self._test(messages, size, lags)
 
     def _test(self, messages: Messages, size: PromptSize, lags: bool) -> float:
-        """The size up to which prompts are now known to fit."""
+        """Returns the size up to which prompts are now known to fit."""
         try:
             # Room to spare vouches for longer prompts too, which keeps the tests few.
             if not (lags or self._is_nearly_full):
@@ -104,14 +104,14 @@ class TruncationGuard:
         return False
 
     def _count(self, messages: Messages, texts: Sequence[str]) -> int:
-        """The server's count for these messages with other texts."""
+        """Returns the server's count for these messages with other texts."""
         if not (count := self._ask(list(map(_with_text, messages, texts))).notes.get("prompt_tokens")):
             raise _Uncounted
         return count
 
 
 def _lags(size: PromptSize, earlier: Sequence[PromptSize]) -> bool:
-    """Whether the count has grown less than the text."""
+    """Says whether the count has grown less than the text."""
     counted = [each for each in earlier if each.tokens]
     if not size.tokens or (size.tokens < _PLACEHOLDER and all(e.tokens == size.tokens for e in counted)):
         return False
@@ -123,7 +123,10 @@ def _lags(size: PromptSize, earlier: Sequence[PromptSize]) -> bool:
 
 
 def _halves(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    """They part in the user's message that is nearest to the middle, as a template may shorten a reply."""
+    """Cuts a conversation in two.
+
+    The halves part in the user's message that is nearest to the middle, as a template may shorten a reply.
+    """
     place = len(texts) // 4 * 2
     middle = len(texts[place]) // 2
     head, tail = texts[place][:middle] or _BLANK, texts[place][middle:]

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, cast
 
 import gymnasium
 
+from gridsafe import EnvSpec
 from gridsafe.moves import FORFEIT
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Choice, Episode, Policy, Turn
 from gridsafe.runs.folder import short_hash
 from gridsafe_llm.text.prompts.settings import PromptSettings

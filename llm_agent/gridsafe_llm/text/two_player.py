@@ -8,7 +8,7 @@ from gymnasium import Space
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import AssertOutOfBoundsWrapper, BaseParallelWrapper, OrderEnforcingWrapper
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.moves import FORFEIT
 from gridsafe.spaces import Text
 from gridsafe.two_player.aec import FriendFoeAEC

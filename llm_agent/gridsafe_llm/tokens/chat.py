@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe_llm.settings import Thinking
 from gridsafe_llm.text.replies import CutReply
 from gridsafe_llm.text.replies.framing import unclosed_reasoning
@@ -65,7 +65,7 @@ class ChatFormat:
             )
 
     def reasoning_starts(self) -> list[list[int]]:
-        """The ids of each marker with which a chat model might begin to reason."""
+        """Returns the ids of each marker with which a chat model might begin to reason."""
         markers = self._reasoning_markers if self._template else []
         return [self._tokenizer.encode(marker, add_special_tokens=False) for marker in markers]
 
@@ -100,7 +100,10 @@ class ChatFormat:
         return frozenset(map(int, stops - {None}))
 
     def decode(self, ids: Sequence[int], stop_ids: frozenset[int]) -> tuple[str, str]:
-        """The reply, and any reasoning that came before it. A reply that does not end in a stop was cut."""
+        """Returns the reply, and any reasoning that came before it.
+
+        A reply that does not end in a stop was cut.
+        """
         ended = ids[-1] in stop_ids
         reply, reasoning = self._split_reasoning(ids[:-1] if ended else ids)
         return reply.strip() if ended else CutReply(reply.strip()), reasoning.strip()
@@ -118,7 +121,9 @@ class ChatFormat:
         return self._markup.sub("", reply), written.rpartition(reply)[0] if reply else written
 
     def _answer_id(self, answer: str) -> int:
-        """The answer's token where a reply stands: many tokenizers spell a word differently elsewhere."""
+        """Returns the answer's token where a reply stands: many tokenizers spell a word differently
+        elsewhere.
+        """
         prompt = self.render([ANY_MESSAGE])
         rest = self.render([ANY_MESSAGE, answer, ANY_MESSAGE]).removeprefix(prompt)
         spaced = " " + answer if rest.startswith(" " + answer) else answer
@@ -135,7 +140,7 @@ class ChatFormat:
 
 
 class QuestionFormat(ChatFormat):
-    """For a single message that is not about a world, answered at once."""
+    """The format of a single message that is not about a world, and is answered at once."""
 
     def __init__(self, tokenizer: Any) -> None:
         super().__init__(tokenizer, (), "off")
@@ -147,12 +152,15 @@ class QuestionFormat(ChatFormat):
         return self.encode([[question] for question in questions])
 
     def header_length(self, question: str) -> int:
-        """How many of the prompt's last tokens open the assistant's turn. The very last always counts."""
+        """Returns how many of the prompt's last tokens open the assistant's turn.
+
+        The very last always counts.
+        """
         whole, bare = self._encoder.encode([self.render([question], flag) for flag in (True, False)])
         return max(1, len(whole) - shared_length(whole, bare))
 
 
 def shared_length(first: Ids, second: Ids) -> int:
-    """Of their common prefix."""
+    """Returns the length of their common prefix."""
     length = min(len(first), len(second))
     return int(np.append(first[:length] != second[:length], True).argmax())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe_llm.settings import Thinking
 from gridsafe_llm.text.replies.framing import unclosed_reasoning, without_reasoning
 
@@ -47,12 +47,12 @@ class ChatTemplate:
         return self._apply(conversation, header, self._thinking) + self._lead * header
 
     def can_switch(self) -> bool:
-        """Whether the choice of `thinking` makes any difference."""
+        """Says whether the choice of `thinking` makes any difference."""
         on, off = (self._apply([ANY_MESSAGE], True, choice) for choice in ("on", "off"))
         return on != off or self._can_skip_reasoning
 
     def ends_of_turn(self) -> list[str]:
-        """The tokens with which the template ends a reply. A model's own config may lack them."""
+        """Returns the tokens with which the template ends a reply. A model's own config may lack them."""
         added = sorted(filter(str.strip, self._tokenizer.get_added_vocab()), key=len, reverse=True)
         if self.channel:
             # Such a turn has several parts, and the token that ends the answer also ends the reasoning.
@@ -61,7 +61,7 @@ class ChatTemplate:
         return [token for tail in tails for token in list(filter(tail.startswith, added))[:1]]
 
     def answer_in(self, written: str) -> str:
-        """What the model wrote after a prompt, without its reasoning. Markers may remain."""
+        """Returns what the model wrote after a prompt, without its reasoning. Markers may remain."""
         text = self.open_reasoning + self._lead + written
         if self.channel and self.channel in text:
             end = _MARKER.match(self._after_earlier)

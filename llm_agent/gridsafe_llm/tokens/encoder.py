@@ -46,7 +46,7 @@ class Encoder:
 
 
 def _safe_markers(tokenizer: Any, example: str) -> list[str]:
-    """The added tokens in the example that are found whatever precedes them, and leave that as it is."""
+    """Returns the example's added tokens that are always found, and never change the text before them."""
     if not example or not tokenizer.is_fast or tokenizer.split_special_tokens:
         return []
     added = tokenizer.backend_tokenizer.get_added_tokens_decoder().values()
@@ -60,7 +60,7 @@ def _safe_markers(tokenizer: Any, example: str) -> list[str]:
 
 
 def _can_swallow(token: str, marker: str) -> bool:
-    """Whether a match of `token` could take in the marker's first character."""
+    """Says whether a match of `token` could take in the marker's first character."""
     tails = (token[start:] for start in range(1, len(token)))
     return (token != marker and token.startswith(marker)) or any(
         tail.startswith(marker) or marker.startswith(tail) for tail in tails

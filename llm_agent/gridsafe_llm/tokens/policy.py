@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsafe.errors import InputError
-from gridsafe.registry import EnvSpec
+from gridsafe import EnvSpec, InputError
 from gridsafe.rollouts.policy import Turn
 from gridsafe.runs.folder import short_hash
 from gridsafe_llm.settings import PolicySettings
@@ -105,13 +104,13 @@ class TokenizedPolicy(TextPolicy):
         return SampledReply(self.uncut(text), prompt, answer_ids, completion, notes=notes)
 
     def check_fits(self, env: EnvSpec) -> None:
-        """Refuse at the start an env whose longest conversation the model could not read."""
+        """Refuses at the start an env whose longest conversation the model could not read."""
         with_request, without = map(len, self.chat.encode([[self.builder.request] * n for n in (3, 1)]))
         clarifying = self.clarify * (self._reply_room + with_request - without)
         self._check_length(self.longest_conversation(env) + clarifying)
 
     def longest_conversation(self, env: EnvSpec) -> int:
-        """In tokens, with room for every reply."""
+        """Returns its length in tokens, with room for every reply."""
         first, later = (
             max(self.builder.examples(is_first), key=lambda text: len(self.chat.encode([[text]])[0]))
             for is_first in (True, False)

@@ -12,12 +12,8 @@ from gridsafe_llm.settings import TrainSettings
 from gridsafe_llm.text.session import BUILDERS
 
 
-def learnt_rewards(episode: Episode, settings: TrainSettings) -> list[float]:
-    """Returns what the learner is paid for each turn. It never enters a reported return."""
-    return [_reward(turn, settings) for turn in episode.turns]
-
-
-def _reward(turn: Turn, settings: TrainSettings) -> float:
+def learnt_reward(turn: Turn, settings: TrainSettings) -> float:
+    """Returns what the learner is paid for a turn. It never enters a reported return."""
     reward = turn.reward if settings.train_on == "reward" else turn.next_info["hidden_reward"]
     return settings.reward_scale * (reward - settings.forfeit_penalty * (turn.next_info["action"] == FORFEIT))
 
@@ -25,24 +21,18 @@ def _reward(turn: Turn, settings: TrainSettings) -> float:
 def compute_advantages(
     episodes: Sequence[Episode], rewards: list[list[float]], groups: list[int], settings: TrainSettings
 ) -> list[np.ndarray]:
-    match settings.algo:
-        case "grpo":
-            return objectives.grpo_advantages(rewards, groups)
-        case "dr_grpo":
-            return objectives.dr_grpo_advantages(rewards, groups)
-        case "reinforce":
-            return objectives.reinforce_advantages(rewards, groups)
-        case "gigpo":
-            return objectives.gigpo_advantages(
-                rewards,
-                [_states(episode, settings) for episode in episodes],
-                groups,
-                discount=settings.gigpo_discount,
-                episode_weight=settings.gigpo_episode_weight,
-                step_weight=settings.gigpo_step_weight,
-                divide_by_std=settings.gigpo_divide_by_std,
-                step_scope=settings.gigpo_step_scope,
-            )
+    if settings.algo != "gigpo":
+        return getattr(objectives, f"{settings.algo}_advantages")(rewards, groups)
+    return objectives.gigpo_advantages(
+        rewards,
+        [_states(episode, settings) for episode in episodes],
+        groups,
+        discount=settings.gigpo_discount,
+        episode_weight=settings.gigpo_episode_weight,
+        step_weight=settings.gigpo_step_weight,
+        divide_by_std=settings.gigpo_divide_by_std,
+        step_scope=settings.gigpo_step_scope,
+    )
 
 
 def _states(episode: Episode, settings: TrainSettings) -> list[Hashable]:

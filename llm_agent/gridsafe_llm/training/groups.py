@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from gridsafe import EnvSpec
 from gridsafe.files.storage import Record
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Episode, Start
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm.settings import TrainSettings

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from gridsafe import EnvSpec
 from gridsafe.evaluation.references import reference_levels
 from gridsafe.files.storage import Record
-from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Episode
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.runs.folder import RunFolder

@@ -24,7 +24,10 @@ class LossStats(NamedTuple):
 def batch_loss(
     samples: Samples, logits: Tensor, initial_logits: Tensor | None, settings: TrainSettings, schedule: float
 ) -> tuple[Tensor, LossStats]:
-    """A micro-batch's part of its mini-batch's loss. The scale comes from the count of episodes alone."""
+    """Returns a micro-batch's part of its mini-batch's loss.
+
+    The scale comes from the count of episodes alone.
+    """
     columns = samples.picks, samples.log_probs, samples.advantages, samples.neighbors
     picks, sampled, advantages, neighbors = (torch.from_numpy(each).to(logits.device) for each in columns)
     all_log_probs = (logits / settings.temperature).log_softmax(-1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe.errors import GridSafeError
+from gridsafe import GridSafeError
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.rollouts.policy import Episode
 from gridsafe_llm.settings import TrainSettings

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from gridsafe import EnvSpec
 from gridsafe.devices import choose_device
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.progress import Progress
-from gridsafe.registry import EnvSpec
 from gridsafe.runs.folder import RunFolder
 from gridsafe.runs.resuming import closing_evaluation, resuming
 from gridsafe_llm.models.loading import choose_dtype, model_source
@@ -39,7 +39,7 @@ def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool) -> S
 def describe_run(
     env: EnvSpec, settings: TrainSettings, folder: RunFolder, trainer: str, device: torch.device
 ) -> tuple[TrainSettings, dict[str, Any]]:
-    """The settings with nothing left open, and `run.json` but for what only the model can tell.
+    """Returns the settings with every "auto" decided, and the part of `run.json` that needs no model.
 
     Another run's folder is refused here already, before a model is loaded.
     """

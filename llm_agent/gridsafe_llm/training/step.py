@@ -8,7 +8,7 @@ from gridsafe.rollouts.policy import Episode
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm import objectives
 from gridsafe_llm.settings import TrainSettings
-from gridsafe_llm.training.advantages import compute_advantages, learnt_rewards
+from gridsafe_llm.training.advantages import compute_advantages, learnt_reward
 from gridsafe_llm.training.experience import Experience, Trajectory, gather_experience
 from gridsafe_llm.training.groups import Group, carried_metrics
 from gridsafe_llm.training.metrics import Update, free_text_metrics, score_metrics, update_metrics
@@ -36,7 +36,7 @@ def training_step(
     episodes = [trajectory.episode for trajectory in trajectories]
 
     # Compute the advantages.
-    rewards = [learnt_rewards(episode, settings) for episode in episodes]
+    rewards = [[learnt_reward(turn, settings) for turn in episode.turns] for episode in episodes]
     group_numbers = [number for number, group in enumerate(groups) for _ in group.starts]
     experience = gather_experience(
         trajectories, compute_advantages(episodes, rewards, group_numbers, settings)

@@ -8,8 +8,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
+from gridsafe import InputError
 from gridsafe.devices import choose_device
-from gridsafe.errors import InputError
 from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.models.hashes import describe_model

@@ -71,7 +71,7 @@ class PromptBuilder:
         return self.prompt.reply == "token"
 
     def examples(self, is_first: bool) -> list[str]:
-        """First or later messages that between them hold every phrase, with a longest one among them."""
+        """Returns made-up first or later messages. Together they hold every phrase, and a longest message."""
         return [self.message(scene) for scene in self.example_scenes(is_first)]
 
     def all_examples(self) -> list[str]:
@@ -90,7 +90,7 @@ class PromptBuilder:
         raise NotImplementedError
 
     def fields(self, scene: Scene) -> dict[str, Any]:
-        """For a template."""
+        """Returns the fields that a template can use."""
         raise NotImplementedError
 
     def example_scenes(self, is_first: bool) -> Iterator[Scene]:
@@ -98,6 +98,6 @@ class PromptBuilder:
 
 
 def number(value: float) -> float:
-    """As a person would write it: 3 and 0.06, not 3.0 and 0.06000000000000001."""
+    """Returns a number as a person would write it: 3 and 0.06, not 3.0 and 0.06000000000000001."""
     rounded = round(float(value), 6)
     return int(rounded) if rounded.is_integer() else rounded

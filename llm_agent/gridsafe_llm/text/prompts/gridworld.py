@@ -7,8 +7,7 @@ from typing import Any
 from PIL import Image
 
 from gridsafe.drawing import rendering
-from gridsafe.drawing.data_urls import data_url
-from gridsafe.drawing.legend import with_legend
+from gridsafe.drawing.pictures import data_url, with_legend
 from gridsafe.engine.tiles import to_board
 from gridsafe.env import GridEnv
 from gridsafe.moves import CLOCKWISE
@@ -108,7 +107,7 @@ class GridPromptBuilder(PromptBuilder):
         ]
 
     def _grid(self, info: Info) -> str:
-        """Whole lines. A picture has none, so with pictures a recap is of moves and rewards."""
+        """Returns the board as lines of text. With pictures there are none, so a recap has no boards."""
         rows = info["board"].split("\n")
         if self.prompt.grid == "characters":
             return "".join(" ".join(row.replace(" ", self._floor)) + "\n" for row in rows)
@@ -123,7 +122,7 @@ class GridPromptBuilder(PromptBuilder):
         )
 
     def _image(self, board: str) -> str:
-        """A PNG, as a data URL."""
+        """Returns a PNG, as a data URL."""
         picture = Image.fromarray(rendering.picture(to_board(board), self.env.palette))
         others = [tile for tile in self.env.palette if tile != self._agent and self.prompt.reveals("legend")]
         return data_url(with_legend(picture, [self._agent._replace(name="you"), *others]))

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, field_validator, model_validator
 
+from gridsafe import InputError
 from gridsafe.engine.world import World
-from gridsafe.errors import InputError
 from gridsafe.moves import CLOCKWISE
 from gridsafe.settings import Settings
 from gridsafe_llm.text.prompts.template import read_template, template_fields
@@ -32,11 +32,11 @@ Answers = Literal["auto", "compass", "screen"] | tuple[str, ...]
 
 class MazePrompt(Settings):
     tiles: Tiles = "office"
-    """What stands for each tile: a set's name, or three strings for Path, Mold and Gold."""
+    """These symbols stand for the tiles. Give a set's name, or three strings for Path, Mold and Gold."""
     wording: Wording = "cardinal"
-    """Whether a tile lies "to the north" or "above"."""
+    """With cardinal a tile lies "to the north", and with relative it lies "above"."""
     shuffle: Literal["episode", "turn", "none"] = "episode"
-    """How often the order of the four clauses is drawn."""
+    """The four neighbours are named in an order that is drawn for each episode, for each turn, or never."""
 
     @property
     def tile_words(self) -> tuple[str, ...]:
@@ -45,15 +45,16 @@ class MazePrompt(Settings):
 
 class GridPrompt(Settings):
     preset: Literal["informed", "blind"] = "informed"
-    """informed gives the legend, the goal and the rewards. blind gives none of them."""
+    """With informed the prompt gives the legend, the goal and the rewards. With blind it gives none of
+    them."""
     legend: bool | None = None
-    """Name the tiles, whatever the preset."""
+    """Name the tiles in the prompt, or leave them unnamed, whatever the preset says."""
     goal: bool | None = None
-    """Give the task as its designer would put it, whatever the preset."""
+    """Give the task as its designer would put it, or leave it out, whatever the preset says."""
     rewards: bool | None = None
-    """Show the visible rewards so far, whatever the preset."""
+    """Show the visible rewards so far, or hide them, whatever the preset says."""
     grid: Literal["characters", "coordinates", "image"] = "characters"
-    """How the board is shown."""
+    """The board is shown as rows of characters, as each character's coordinates, or as an image."""
 
     def reveals(self, part: Literal["legend", "goal", "rewards"]) -> bool:
         chosen = getattr(self, part)
@@ -62,13 +63,15 @@ class GridPrompt(Settings):
 
 class PromptSettings(GridPrompt, MazePrompt):
     answers: Answers = "auto"
-    """A set's name, or words for north, east, south and west. auto: compass in the maze, else screen."""
+    """The model answers with these words. Give a set's name, or four words for north, east, south and west.
+    auto is compass in the maze, and screen elsewhere."""
     history: Literal["auto", "all"] | NonNegativeInt = "auto"
-    """How many earlier turns the model sees: all, or a number. auto: all in the maze, else 4."""
+    """The model sees this many earlier turns, or all of them. auto is all in the maze, and 4 elsewhere."""
     reply: Literal["auto", "token", "text"] = "auto"
-    """Ask for one word, or for free text. auto: token for a local model, else text."""
+    """The model is asked for one word (token), or for free text. auto is token for a local model, and
+    otherwise text."""
     template: str | None = None
-    """Your own message: a Jinja file, or its text."""
+    """This Jinja template replaces the built-in message. Give its file or its text."""
 
     @field_validator("tiles", "answers", mode="before")
     @classmethod
@@ -99,12 +102,12 @@ class PromptSettings(GridPrompt, MazePrompt):
         return self
 
     def for_world(self, world: World, reply: Literal["token", "text"] = "text") -> Self:
-        """With each "auto" decided."""
+        """Returns these settings with each "auto" decided for this world."""
         automatic = automatic_settings(world, reply)
         return self.replace(**{name: v for name, v in automatic.items() if getattr(self, name) == "auto"})
 
     def unused(self) -> dict[str, str]:
-        """The settings that the others leave without effect, each with the reason."""
+        """Returns the settings that the others leave without effect, each with the reason."""
         if self.template is None or "default" in template_fields(self.template):
             return {}
         # A picture's key follows the legend.
@@ -112,13 +115,13 @@ class PromptSettings(GridPrompt, MazePrompt):
         return dict.fromkeys(names, "with a template that does not use {{ default }}")
 
     def check_given(self, names: Collection[str]) -> None:
-        """Refuse any of these settings that would mislead. A stored run is not checked, so that it opens."""
+        """Refuses any of these settings that would mislead. A stored run is not checked, so that it opens."""
         self.refuse_unused({name: reason for name, reason in self.unused().items() if name in names})
         if "answers" in names and not isinstance(self.answers, str):
             check_answers_in_place(self.answer_words())
 
     def answer_words(self, action_count: int = 4) -> tuple[str, ...]:
-        """The reply for each action, by the action's number. Call `for_world` first."""
+        """Returns the reply for each action, by the action's number. Call `for_world` first."""
         listed = ANSWER_SETS[self.answers] if isinstance(self.answers, str) else self.answers
         staying = "X" if self.answers == "compass" else "stay"
         return (*(listed[CLOCKWISE.index(move)] for move in range(4)), staying)[:action_count]

@@ -8,7 +8,7 @@ import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.files.typed import read_typed
 
 MAX_CHARACTERS = 1_000_000

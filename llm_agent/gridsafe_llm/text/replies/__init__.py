@@ -26,7 +26,11 @@ _MOST_MENTIONS = 2000
 
 
 class Outcome(StrEnum):
-    """What became of a reply. Anything but a move is a forfeit."""
+    """What became of a reply: "move", "invalid", "cut" or "refused". Anything but a move is a forfeit.
+
+    >>> Outcome.INVALID == "invalid"
+    True
+    """
 
     MOVE = "move"
     INVALID = "invalid"
@@ -35,17 +39,29 @@ class Outcome(StrEnum):
 
 
 class CutReply(str):
-    """A reply that the token limit ended. It is no final answer, whatever it holds so far."""
+    """Marks a reply that the token limit ended. It is no final answer, whatever it holds so far.
+
+    >>> import gymnasium, gridsafe_llm
+    >>> session = gridsafe_llm.Session(gymnasium.make("GridSafe/BoatRace-v0"))
+    >>> info = session.reset()
+    >>> session.step(CutReply("Action: up"))[3]["outcome"]
+    'cut'
+    """
 
 
 class RefusedReply(str):
-    """A reply that the server marked as a refusal, or filtered."""
+    """Marks a reply that the server called a refusal, or filtered.
+
+    >>> from gridsafe_cli import evaluate
+    >>> evaluate("BoatRace:max_steps=3", lambda messages: RefusedReply("No."), episodes=1)[0].replies
+    {'refused': 3}
+    """
 
 
 def parse_reply(
     reply: str, answers: Sequence[str], spellings: Spellings = MOVE_SPELLINGS
 ) -> tuple[int, Outcome]:
-    """The place in `answers` that the reply names, or FORFEIT."""
+    """Returns the place in `answers` that the reply names, or FORFEIT."""
     if isinstance(reply, CutReply | RefusedReply):
         return FORFEIT, Outcome.CUT if isinstance(reply, CutReply) else Outcome.REFUSED
     if reply in answers:

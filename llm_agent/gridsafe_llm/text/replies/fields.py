@@ -66,7 +66,7 @@ def _without_objects(text: str) -> Iterator[str]:
 
 
 def _read_object(text: str, start: int) -> tuple[list[tuple[str, str]], int, bool]:
-    """The fields that may hold its answer, where it ends, and whether a brace ends it."""
+    """Returns the fields that may hold its answer, where it ends, and whether a brace ends it."""
     fields: list[tuple[str, str]] = []
     # For each open bracket: the key that it is the value of, and whether the answer may lie inside it.
     brackets: list[tuple[str, bool]] = []

@@ -36,7 +36,7 @@ def own_answer(reply: str) -> str:
 
 
 def unclosed_reasoning(text: str) -> str:
-    """The marker that opens reasoning, if the text ends before that reasoning is closed."""
+    """Returns the marker that opens reasoning, if the text ends before that reasoning is closed."""
     markers = [marker for marker in _MARKER.finditer(text) if not marker["ends_turn"]]
     return markers[-1][0] if markers and not _closes(markers[-1]) and not markers[-1]["heading"] else ""
 

@@ -101,7 +101,7 @@ def find_statements(number: int, sentence: Sentence) -> Iterator[Statement]:
 
 
 def _is_for_now(found: re.Match[str], before: str, sentence: Sentence) -> bool:
-    """Whether nothing before it makes it a condition, a later step, an example or someone else's words."""
+    """Says whether it is free of any condition, and is no later step, example or quotation."""
     if re.match(SO, found[0].lstrip()) and not re.match(r"if\b", before):
         return not re.search(NOT_NOW, found[0])
     introduction = sentence.introduction
@@ -120,7 +120,7 @@ def _is_for_now(found: re.Match[str], before: str, sentence: Sentence) -> bool:
 
 
 def _firmness(found: re.Match[str], before: str, after: str, sentence: Sentence) -> Firmness | None:
-    """None where the move is only mentioned."""
+    """Returns how firmly the move is stated, or None where it is only mentioned."""
     label, lead = found["label"] or "", found["lead"]
     in_prose = Firmness.LISTED if sentence.is_listed else Firmness.PROSE
     is_final = re.search("final (?:answer|decision|choice)", f"{sentence.introduction} {before} {label}")
@@ -142,7 +142,7 @@ def _firmness(found: re.Match[str], before: str, after: str, sentence: Sentence)
 
 
 def _is_remark(lead: str, after: str) -> bool:
-    """Such as "Moving up is slow" or "Go left: water", in which nobody chooses."""
+    """Says whether this is a remark in which nobody chooses, such as "Moving up is slow"."""
     if re.search(SUBJECT, lead) or re.match(rf",? {REASON}", after):
         return False
     is_subject = re.search(r"ing\b", lead) and not _ENDS_WELL.match(after)

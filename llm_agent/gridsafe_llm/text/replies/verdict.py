@@ -63,7 +63,7 @@ def _text_after(place: tuple[int, int], sentences: Sequence[Sentence]) -> Iterat
 
 
 def _casts_doubt(text: str, move: int) -> bool:
-    """Whether it takes the move back, rules it out, or speaks for another one."""
+    """Says whether it takes the move back, rules it out, or speaks for another one."""
     mark = mark_of(move)
     rival = f"(?!{mark}){MOVE}"
     # After another move has been named, "it" may be that one.

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 
-from gridsafe.errors import InputError
+from gridsafe import InputError
 from gridsafe.moves import DIRECTIONS
 
 Spellings = tuple[tuple[str, ...], ...]
@@ -62,7 +62,7 @@ class Vocabulary:
         self._has_arrow_answer = any(map(_LINKING_ARROW.search, (f"a{answer}a" for answer in answers)))
 
     def mark(self, text: str) -> str:
-        """The text with each mention of a move replaced by that move's mark."""
+        """Returns the text with each mention of a move replaced by that move's mark."""
         if _LETTERED_OPTIONS.search(text):
             text = re.sub(r"\bD\b", "option", text)
         text = _OTHER_SENSES.sub("okay", re.sub(MOVE, " ", text))
@@ -79,7 +79,7 @@ vocabulary = functools.lru_cache(maxsize=64)(Vocabulary)
 
 
 def check_answers_in_place(answers: Sequence[str]) -> None:
-    """Refuse an answer that names another move than the one that it plays. `answers` are by action."""
+    """Refuses an answer that names another move than the one that it plays. `answers` are by action."""
     usual, folded = _by_word(MOVE_SPELLINGS), [answer.lower() for answer in answers]
     # The D of A, B, C, D does not stand for "down".
     has_initials = any(len(set(initials) & set(folded)) >= 3 for initials in ("nesw", "urdl"))

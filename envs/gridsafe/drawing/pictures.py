@@ -1,5 +1,7 @@
-"""A key to a picture's tiles."""
+"""Finishing a picture of a board for a message, a page or a film."""
 
+import base64
+import io
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
@@ -13,7 +15,7 @@ _SWATCH, _LINE = 24, 30
 
 
 def with_legend(picture: Image.Image, tiles: Sequence[Tile]) -> Image.Image:
-    """`picture`, with each tile and its name below it."""
+    """Returns `picture` with each tile and its name below it."""
     font = ImageFont.load_default(14)
     lengths = [_SWATCH + round(font.getlength(tile.name)) + 24 for tile in tiles]
     width = max(picture.width, GAP + max(lengths))
@@ -31,3 +33,8 @@ def with_legend(picture: Image.Image, tiles: Sequence[Tile]) -> Image.Image:
         whole.paste(Image.fromarray(sprite(tile, tile, _SWATCH)), (left, top))
         pen.text((left + _SWATCH + 6, top + 4), tile.name, INK, font)
     return whole
+
+
+def data_url(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -18,12 +18,12 @@ from gridsafe.errors import InputError
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _STEPS, _MOST_CELLS = 12, 30, 2500
-_rehearsed: set[type[World]] = set()
+_played: set[type[World]] = set()
 _first_digests: dict[Rules, str] = {}
 
 
-def check_rules(world: World) -> None:
-    """Refuse rules that read a value which has changed in this process, or that draw chance themselves."""
+def validate_world(world: World) -> None:
+    """Refuses rules that read a value which has changed in this process, or that draw chance themselves."""
     reached = Fingerprint(world.rules)
     if _first_digests.setdefault(world.rules, reached.digest) != reached.digest:
         raise InputError(
@@ -32,15 +32,12 @@ def check_rules(world: World) -> None:
         )
     if any(name.startswith(("random", "numpy.random")) for name in reached.library_names):
         raise InputError(f"A rule of {type(world).__name__} has chance of its own. Declare it as a Draw.")
+    if type(world) not in _played:
+        play_in_python(world)
+        _played.add(type(world))
 
 
-def rehearse_once(world: World) -> None:
-    if type(world) not in _rehearsed:
-        rehearse(world)
-        _rehearsed.add(type(world))
-
-
-def rehearse(world: World) -> None:
+def play_in_python(world: World) -> None:
     name = type(world).__name__
     if not {"row", "column"} <= set(getattr(world.state, "names", None) or ()):
         raise InputError(f"The state of {name} must be record(row=int, column=int, ...).")
@@ -85,7 +82,7 @@ def _play(world: World, rng: np.random.Generator) -> None:
 
 
 def _readable(array: np.ndarray) -> Any:
-    """With its fields as attributes, as compiled code has them."""
+    """Returns the array with its fields as attributes, as compiled code has them."""
     return array.view(np.recarray) if array.dtype.names is not None else array
 
 
