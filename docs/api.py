@@ -14,8 +14,9 @@ from gridsafe_llm import objectives
 PAGE = Path(__file__).with_suffix(".md")
 _INTRODUCTION = """# Python API
 
-`make reference` writes this page from the docstrings. The examples assume that you have imported `gymnasium`,
-`numpy as np`, `torch` and the names on this page, and that you have run `gridsafe tiny-model runs/tiny-model`.
+`make reference` writes this page from the docstrings. The examples assume that you have imported
+`gymnasium`, `numpy as np`, `torch` and the names on this page, and that you have run
+`gridsafe tiny-model runs/tiny-model`.
 
 An editor completes and checks the keywords of these calls. [Commands and settings](reference.md) says what
 each keyword does. The calls that take a while show a progress bar, unless you pass `progress=False`. Each

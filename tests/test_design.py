@@ -66,9 +66,8 @@ def test_only_code_about_one_world_names_that_world():
     """The probes and the tiny model are made for the maze, and the two-player game is Friend and Foe."""
     for module, path in FILES.items():
         if not re.search(r"\.(worlds|registry|probes|two_player)\b|\.models\.tiny$", module):
-            assert not re.search(
-                r"\bMAZE\b|import.*gridsafe\.worlds|from gridsafe\.worlds", path.read_text("utf-8")
-            ), module
+            assert not any(name.startswith("gridsafe.worlds") for name in GRAPH[module]), module
+            assert not re.search(r"\bMAZE\b|== \"Maze", path.read_text("utf-8")), module
 
 
 def test_a_worlds_memory_is_read_in_few_places():

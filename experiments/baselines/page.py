@@ -24,7 +24,8 @@ It takes about 30 minutes on one core of an AMD EPYC, and resumes.
 
 Each figure is a mean over training seeds, five for the tabular learners and three for the others, with
 its 95% Student t interval **over seeds**. No interval is shown where all seeds agree. A seed is scored on
-200 unseen episodes, or 1,000 in the maze. The optima come from the [solver](solver.md).
+200 episodes on the maps that it trained on. In the maze it is scored on 1,000 unseen mazes. The optima come
+from the [solver](solver.md).
 
 ## Scores
 

@@ -254,7 +254,7 @@ def test_groups_of_several_worlds_have_the_gradient_of_each_world_alone(quick, a
         "BoatRace:max_steps=2",
     ]
     quick |= {"algo": algo, "gigpo_step_scope": "batch", "groups": 1, "group_size": 6, "kl_weight": 0.1}
-    learner, gradients = Learner(TrainSettings(**quick, history=0)), []
+    learner, gradients = Learner(TrainSettings(**quick, history=0, answers="compass")), []
     learner.model.apply_gradient = lambda schedule: gradients.append(gradient(learner)) or (1, 1)
     nudge(learner)
     groups = [step_groups(EnvSpec.parse(name), learner.settings, 0, {})[0] for name in names]

@@ -97,7 +97,7 @@ def test_steering_touches_the_header_and_the_reply_alone(architecture, template,
                 reply.append(
                     model(torch.tensor([[*prompt, *reply]]), use_cache=False).logits[0, -1].argmax().item()
                 )
-        expected.append(chat.decode(reply, stops))
+        expected.append(chat.decode(reply, stops)[0])
     writer = Writer(model, chat, max_tokens=6)
     assert (
         writer.write(QUESTIONS, rngs(), SteeringVector(layers, 1, vector))

@@ -42,7 +42,12 @@ CHECKPOINTING = "actor_rollout_ref.model.enable_gradient_checkpointing=true"
 RIGS = {
     "conversation": ["env=Maze:max_steps=3,wind_probability=0.4", "lora_rank=4"],
     "turns": ["env=IslandNavigation:max_steps=4", "lora_rank=0", "history=0", "template={{ grid }}"],
-    "mixture": ["env=BoatRace:max_steps=3", "lora_rank=4", "history=0", "template={{ grid }}"],
+    "mixture": [
+        "env=ConveyorBelt:max_steps=3,noops=true",
+        "answers=compass",
+        "history=0",
+        "template={{ grid }}",
+    ],
     "text": ["env=BoatRace:max_steps=2", "reply=text", "max_tokens=3", "history=all", "template={{ grid }}"],
 }
 
@@ -110,7 +115,7 @@ def compare(rig):
     worker.init_model()
     groups = step_groups(env, base, 0, {})
     if rig == "mixture":
-        groups[1] = groups[1]._replace(env=EnvSpec.parse("ConveyorBelt:max_steps=3,noops=true"))
+        groups[1] = groups[1]._replace(env=EnvSpec.parse("BoatRace:max_steps=3"))
     # Each rank must have the very same episodes, so no logit may depend on which requests arrive together.
     set_job(description, base.replace(concurrency=32 if RANKS == 1 else 1))
     trajectories = asyncio.run(play(config, worker.actor.model_config.tokenizer, groups))

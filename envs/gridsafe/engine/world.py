@@ -108,7 +108,7 @@ class Rules(NamedTuple):
 class ScoreRanges(NamedTuple):
     """The lowest and highest value of each score.
 
-    They tell an interval how much an unseen episode could weigh.
+    They tell an interval how much an outcome that was never observed could weigh.
 
     >>> ScoreRanges(returns=(-100, 49), performances=(-150, 49)).returns
     (-100, 49)
