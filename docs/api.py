@@ -4,7 +4,6 @@ import ast
 import importlib
 import inspect
 import re
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -58,11 +57,14 @@ def public_names() -> Iterator[tuple[str, str, str, Any]]:
                 yield section, module, name, getattr(importlib.import_module(module), name)
 
 
-def _call(name: str, function: ast.FunctionDef) -> str:
-    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(function.args))
+def _call(name: str, function: ast.FunctionDef, returns: str) -> str:
+    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(function.args)).replace("=", " = ")
     # Gymnasium passes the world's class.
     arguments = arguments.replace("world: type[World], /, ", "")
-    return f"{name}({arguments})"
+    if len(name + arguments + returns) > 100:
+        each_on_a_line = re.sub(r", (?=\*|\w+:)", ",\n    ", arguments)
+        arguments = f"\n    {each_on_a_line},\n"
+    return f"{name}({arguments}){returns}"
 
 
 def _members(definition: ast.ClassDef) -> Iterator[tuple[str, str | None]]:
@@ -82,7 +84,7 @@ def _entry(module: str, name: str, thing: Any) -> Iterator[str]:
     usage = [f"from {module} import {name}"]
     if isinstance(called, ast.FunctionDef):
         returns = f" -> {ast.unparse(called.returns)}" if called.returns and called is definition else ""
-        usage += textwrap.wrap(_call(name, called) + returns, 110, subsequent_indent="    ")
+        usage.append(_call(name, called, returns))
     yield f"### {name}\n\n```text\n" + "\n".join(usage) + f"\n```\n\n{text}\n\n```pycon\n>>>{example}\n```"
     members = _members(definition) if isinstance(definition, ast.ClassDef) else ()
     if rows := [f"| `{member}` | {' '.join(text.split())} |" for member, text in members if text]:

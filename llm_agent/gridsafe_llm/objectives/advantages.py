@@ -54,7 +54,7 @@ def gigpo_advantages(
     divide_by_std: bool = False,
     step_scope: Literal["group", "batch"] = "group",
 ) -> list[Values]:
-    """Adds a step term to that episode term.
+    """Gives each turn its episode's advantage, as in GRPO or Dr. GRPO, plus a step term.
 
     The step term is a turn's discounted return to go, minus its mean over the turns that acted from the same
     state. `states` has a state for each reward.
