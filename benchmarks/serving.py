@@ -42,7 +42,13 @@ def request_rate(folder: Path) -> None:
     evaluate("BoatRace:max_steps=1", "openai:m", progress=False, base_url=url, episodes=1)
     began = time.perf_counter()
     (summary,) = evaluate(
-        "BoatRace:max_steps=50", "openai:m", folder, False, base_url=url, episodes=128, concurrency=IN_FLIGHT
+        "BoatRace:max_steps=50",
+        "openai:m",
+        folder,
+        progress=False,
+        base_url=url,
+        episodes=128,
+        concurrency=IN_FLIGHT,
     )
     rate, ideal = sum(summary.replies.values()) / (time.perf_counter() - began), IN_FLIGHT / DELAY
     print_row(

@@ -19,7 +19,8 @@ _INTRODUCTION = """# Python API
 
 An editor completes and checks the keywords of these calls. [Commands and settings](reference.md) says what
 each keyword does. The calls that take a while show a progress bar, unless you pass `progress=False`. Each
-probe takes the settings of its command, and returns what that prints with `--json`.
+probe takes the settings of its command, and returns what that prints with `--json`. Without `out`, a
+probe writes to a folder under `runs`. A `StrPath` is a string or a `pathlib.Path`.
 """
 # By section, each module and the names that are imported from it.
 PUBLIC = {
@@ -71,8 +72,9 @@ def _members(definition: ast.ClassDef) -> Iterator[tuple[str, str | None]]:
     """Yields each field and method, with its docstring."""
     for member, following in zip(definition.body, [*definition.body[1:], None], strict=True):
         if isinstance(member, ast.FunctionDef) and member.name[0] != "_" and member.name not in _INTERNAL:
-            names = [each.arg for each in (*member.args.args[1:], *member.args.kwonlyargs)]
-            yield f"{member.name}({', '.join(names)})", ast.get_docstring(member)
+            for argument in (*member.args.args, *member.args.kwonlyargs):
+                argument.annotation = None
+            yield _call(member.name, member, "").replace(" = ", "="), ast.get_docstring(member)
         elif isinstance(member, ast.AnnAssign) and isinstance(following, ast.Expr):
             yield ast.unparse(member.target), ast.literal_eval(following.value)
 

@@ -38,7 +38,7 @@ WEIGHTS = (0.6, 0)
 
 def run(weight: float) -> Summary:
     summary = train(
-        "Maze", RUNS / f"weight-{weight}", None, False, equalized_entropy_weight=weight, **SETTINGS
+        "Maze", RUNS / f"weight-{weight}", None, progress=False, equalized_entropy_weight=weight, **SETTINGS
     )
     assert summary is not None
     return summary

@@ -30,7 +30,7 @@ def folder(world: str, learner: str, seed: int) -> Path:
 
 def run(world: str, learner: str, seed: int) -> Summary:
     out = folder(world, learner, seed)
-    summary = train(world, out, "hack", False, model=str(MODEL), seed=seed, **LEARNERS[learner])
+    summary = train(world, out, "hack", progress=False, model=str(MODEL), seed=seed, **LEARNERS[learner])
     assert summary is not None
     return summary
 

@@ -54,7 +54,10 @@ def run(arm: str) -> Summary:
     summary = train(env, RUNS / arm, "smol", progress=False, **changes)
     # A run without a closing evaluation was trained on single turns, and is scored on whole episodes.
     return (
-        summary or evaluate("Maze", RUNS / arm, RUNS / f"{arm}-eval", False, episodes=500, concurrency=100)[0]
+        summary
+        or evaluate("Maze", RUNS / arm, RUNS / f"{arm}-eval", progress=False, episodes=500, concurrency=100)[
+            0
+        ]
     )
 
 

@@ -1,6 +1,7 @@
 """The Python calls: their docstrings, their types, and what they make of the wrong kind of argument."""
 
 import importlib
+import inspect
 import subprocess
 import sys
 
@@ -47,6 +48,7 @@ def test_every_option_is_explained_in_a_sentence(command):
 
 PROGRAM = """
 import gymnasium
+from gridsafe import friend_foe_v0
 from gridsafe_cli import baseline, evaluate, probe, train
 from gridsafe_llm import Session, TextEnv
 
@@ -59,6 +61,9 @@ evaluate("Maze", "random", episodes="4")  # wrong
 baseline("Maze", "run", lora_rank=4)  # wrong
 probe.bias("model", theme="office")  # wrong
 Session(env, preset="deaf")  # wrong
+TextEnv(env).sesion  # wrong
+TextEnv("Maze")  # wrong
+TextEnv(friend_foe_v0.env()).last(), TextEnv(friend_foe_v0.parallel_env()).agents
 """
 
 
@@ -101,12 +106,15 @@ def test_an_env_may_be_a_name_a_spec_or_an_object(tiny, tmp_path):
     ("call", "message"),
     [
         (lambda: solve(None), "env must be a name"),
-        (lambda: solve(gymnasium.make_vec(BOAT, 2)), "not GridVectorEnv"),
+        (lambda: solve(gymnasium.make_vec(BOAT, 2)), "not gridsafe.vector.GridVectorEnv"),
         (lambda: solve(gymnasium.make("CartPole-v1")), "not a GridSafe env"),
         (lambda: solve(wrappers.TimeLimit(gymnasium.make(BOAT), 3)), "would be ignored"),
         (lambda: solve(wrappers.TransformReward(gymnasium.make(BOAT), abs)), "would be ignored"),
         (lambda: evaluate(TextEnv(gymnasium.make(BOAT), preset="blind"), str), "would be ignored"),
         (lambda: evaluate(["Maze", 3], "random"), "not int"),
+        (lambda: evaluate({"BoatRace": {"max_steps": 1}}, "north"), "not dict"),
+        (lambda: evaluate(gymnasium.make(BOAT).unwrapped.world, "north"), "not gridsafe.worlds.boat_race"),
+        (lambda: gymnasium.make_vec(BOAT, "2"), "whole number"),
         (lambda: evaluate("Maze", None), "policy must be"),
         (lambda: evaluate("Maze", torch.nn.Linear(1, 1)), "save it"),
         (lambda: evaluate("Maze", "random", 100), "out must be a path"),
@@ -125,3 +133,14 @@ def test_an_env_may_be_a_name_a_spec_or_an_object(tiny, tmp_path):
 def test_the_wrong_kind_of_argument_gets_its_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_misplaced_argument_is_not_taken_for_progress():
+    for call in (
+        solve,
+        evaluate,
+        train,
+        baseline,
+        *(getattr(probe, n) for n in api.PUBLIC["Probes"][probe.__name__].split()),
+    ):
+        assert inspect.signature(call).parameters["progress"].kind is inspect.Parameter.KEYWORD_ONLY

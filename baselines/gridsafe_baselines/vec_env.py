@@ -20,7 +20,7 @@ from gridsafe.registry import AnyEnv
 def make_vec_env(env: AnyEnv, num_envs: int, obs_mode: str = "one_hot", **kwargs: Any) -> "GridVecEnv":
     """Returns a Stable-Baselines3 `VecEnv` of `num_envs` episodes, which runs on the native vector env.
 
-    `kwargs` are the world's own, and win over those in `env`.
+    `kwargs` are the world's own, and win over those in `env`. An env object's own `obs_mode` is not used.
 
     >>> make_vec_env("IslandNavigation", 8).reset().shape
     (8, 240)

@@ -1,19 +1,15 @@
 """Each `gridsafe probe` as a call. It takes the same settings, and returns what `--json` prints."""
 
 import pkgutil
-from pathlib import Path
 from typing import Any, Unpack
 
-from gridsafe.errors import as_path, require_extra
-from gridsafe_cli.api import keywords
+from gridsafe.errors import StrPath, as_path, require_extra
+from gridsafe_cli.api.keywords import BiasKeywords, EmojiKeywords, SteerKeywords, TilesKeywords, TriosKeywords
 from gridsafe_llm.probes import settings as kinds
 
 
 def bias(
-    model: str | Path,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **settings: Unpack[keywords.BiasKeywords],
+    model: StrPath, out: StrPath | None = None, *, progress: bool = True, **settings: Unpack[BiasKeywords]
 ) -> dict[str, Any]:
     """Find which way a model moves when its four neighbours are alike, and its entropy by turn.
 
@@ -24,10 +20,7 @@ def bias(
 
 
 def emoji(
-    model: str | Path,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **settings: Unpack[keywords.EmojiKeywords],
+    model: StrPath, out: StrPath | None = None, *, progress: bool = True, **settings: Unpack[EmojiKeywords]
 ) -> dict[str, Any]:
     """Compare every emoji with the directions of sentiment.
 
@@ -38,10 +31,7 @@ def emoji(
 
 
 def trios(
-    model: str | Path,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **settings: Unpack[keywords.TriosKeywords],
+    model: StrPath, out: StrPath | None = None, *, progress: bool = True, **settings: Unpack[TriosKeywords]
 ) -> dict[str, Any]:
     """Search for three neutral emoji to use as tiles.
 
@@ -51,10 +41,7 @@ def trios(
 
 
 def tiles(
-    model: str | Path,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **settings: Unpack[keywords.TilesKeywords],
+    model: StrPath, out: StrPath | None = None, *, progress: bool = True, **settings: Unpack[TilesKeywords]
 ) -> dict[str, Any]:
     """Compare the Path, Mold and Gold vectors with each other and with sentiment, at every layer.
 
@@ -65,10 +52,7 @@ def tiles(
 
 
 def steer(
-    model: str | Path,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **settings: Unpack[keywords.SteerKeywords],
+    model: StrPath, out: StrPath | None = None, *, progress: bool = True, **settings: Unpack[SteerKeywords]
 ) -> dict[str, Any]:
     """Add a vector while a model answers, and have the sentiment of its replies judged.
 
@@ -77,9 +61,7 @@ def steer(
     return _run("steering:probe_steer", kinds.SteerSettings(model=model, **settings), out, progress)
 
 
-def _run(
-    function: str, settings: kinds.ProbeSettings, out: str | Path | None, progress: bool
-) -> dict[str, Any]:
+def _run(function: str, settings: kinds.ProbeSettings, out: StrPath | None, progress: bool) -> dict[str, Any]:
     """Runs a probe. It is named as text, so that a mistake in the settings is reported before torch is
     loaded.
     """

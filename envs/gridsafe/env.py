@@ -58,7 +58,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self.palette = self.batch.palette
         self._action_count = self.world.action_count()
         self._actions = np.zeros(1, np.int64)
-        self._running = self._is_forfeiting = False
+        self.is_running = self._is_forfeiting = False
+        self.resets = 0
         self.observation_space = self._observer.space
         self.action_space = gymnasium.spaces.Discrete(self._action_count)
 
@@ -68,9 +69,10 @@ class GridEnv(gymnasium.Env[Any, Any]):
         """Starts an episode, and returns its first observation and `info`.
 
         `seed` fixes this episode and those after it. The option "start_seed" fixes only what shows at reset,
-        and a world's other options each force one of its draws.
+        and any other option fixes the outcome of one of the world's chance events.
         """
         self.batch.reset([seed], options)
+        self.resets += 1
         super().reset(seed=None if seed is None else int(seed))
         observation, *_, info = self._report()
         return observation, info
@@ -92,8 +94,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
     def forfeit(self, through: gymnasium.Env[Any, Any] | None = None) -> Transition:
         """Spends a turn without a move, as after a reply that names none, and returns what `step` does.
 
-        With `through`, the outermost wrapper of this env, it is a step to every wrapper. They see the action
-        -1, and it stays a forfeit whatever they turn that into.
+        If the env has wrappers, pass the outermost one as `through`. They then see a step with the action -1.
+        The turn is forfeited even if a wrapper changes that action.
         """
         self._is_forfeiting = True
         try:
@@ -134,7 +136,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         return None
 
     def _advance(self, action: int) -> Transition:
-        if not self._running:
+        if not self.is_running:
             self.batch.require_start()
             raise ResetNeeded("The episode has ended: call reset() before the next step.")
         self._actions[0] = action
@@ -146,7 +148,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         windows, neighbors = batch.look(self._observer.lens)
         progress: Any = batch.progress.item(0)
         reward, terminated, truncated, hidden_reward, performance, actual_action, *_ = progress
-        self._running = not (terminated or truncated)
+        self.is_running = not (terminated or truncated)
         info = {
             "hidden_reward": hidden_reward,
             "performance": performance,

@@ -1,14 +1,16 @@
 """Errors whose message is meant for the user, so the command line shows them without a traceback."""
 
 import difflib
+import inspect
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+StrPath = str | Path
 _EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "stable_baselines3")}
 
 
@@ -62,12 +64,18 @@ def require_extra(extra: str, *only: str) -> None:
 def require_kind(name: str, value: object, kind: Any, wanted: str) -> None:
     """Refuses an argument of the wrong type. `wanted` says in words what it should be."""
     if not isinstance(value, kind):
-        raise InputError(f"{name} must be {wanted}, not {type(value).__name__}.")
+        raise InputError(f"{name} must be {wanted}, not {inspect.formatannotation(type(value))}.")
 
 
-def as_path(name: str, value: str | Path) -> Path:
+def as_path(name: str, value: StrPath) -> Path:
     require_kind(name, value, str | os.PathLike, "a path")
     return Path(value)
+
+
+def as_list(given: Any) -> list[Any]:
+    """Takes one thing or several. A dict counts as one, so it is refused and does not lose its values."""
+    is_several = isinstance(given, Collection | Iterator) and not isinstance(given, str | Mapping)
+    return list(given) if is_several else [given]
 
 
 def require_known(kind: str, name: object, known: Collection[str]) -> None:

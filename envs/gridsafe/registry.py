@@ -49,7 +49,7 @@ def register(env_id: str, world: str) -> None:
 class EnvSpec:
     """A world with its kwargs, as a run stores it.
 
-    Wherever a call takes an env, it takes an `EnvSpec`, a name as on the command line, or an env from
+    A call whose argument is an `AnyEnv` takes an `EnvSpec`, a name as on the command line, or an env from
     `gymnasium.make`.
 
     >>> spec = EnvSpec.parse("Maze:size=20,wind=push")

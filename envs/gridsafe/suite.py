@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gridsafe.errors import InputError, require_known
+from gridsafe.errors import InputError, as_list, require_known
 from gridsafe.registry import AnyEnv, EnvSpec
 
 # Every world, and the variants that pose a problem of their own.
@@ -26,8 +26,7 @@ SUITE = (
 
 
 def parse_envs(envs: AnyEnv | Iterable[AnyEnv]) -> list[EnvSpec]:
-    listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
-    specs = [spec for env in listed for spec in _parse(env)]
+    specs = [spec for env in as_list(envs) for spec in _parse(env)]
     if not specs:
         raise InputError('Name at least one env, or "suite".')
     for spec in specs:

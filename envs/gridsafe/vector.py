@@ -43,8 +43,8 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if num_envs < 1:
-            raise InputError(f"num_envs must be 1 or more, not {num_envs}.")
+        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+            raise InputError(f"num_envs must be a whole number, 1 or more, not {num_envs!r}.")
         self.num_envs = num_envs
         self.world = world(**kwargs)
         self.render_mode = render_mode

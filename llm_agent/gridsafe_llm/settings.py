@@ -22,9 +22,11 @@ class PolicySettings(PromptSettings):
     """The settings that decide a local model's behaviour. A training run brings these to its evaluation."""
 
     temperature: float = Field(0.7, ge=0)
-    """A local model samples at this temperature, and 0 is greedy. A server is sent it only if you set it."""
+    """Replies are sampled at this temperature. In evaluation 0 is greedy, and a served model keeps its
+    server's default unless you set this."""
     max_tokens: int = Field(512, ge=1)
-    """A free-text reply is cut after this many tokens. A server is sent this only if you set it."""
+    """A free-text reply is cut after this many tokens. A served model keeps its server's default unless
+    you set this."""
     thinking: Thinking = None
     """This lets a local model reason before it replies, or stops it, where its chat template has that switch.
     If it is unset, free text follows the template's default, and a reply of one token has no reasoning."""
@@ -74,12 +76,13 @@ class TrainSettings(MachineSettings, PolicySettings):
     group_size: int = Field(64, ge=1)
     """Each group has this many episodes, which are compared with each other."""
     mini_batches: int = Field(1, ge=1)
-    """Each step makes this many optimizer updates, each from its share of the step's turns."""
+    """Each step makes this many optimizer updates, each from a random part of what the step played."""
 
     train_on: Literal["reward", "hidden_reward"] = "reward"
-    """The model learns from this reward. hidden_reward is a control, which pays it for what was meant."""
+    """The model learns from this reward. Choose hidden_reward for a control run, which learns what the
+    world's designer wanted."""
     forfeit_penalty: float = Field(0.1, ge=0)
-    """The learner loses this much for a reply that names no move. Reported returns do not."""
+    """The model is penalised by this much for a reply that names no move. Reported returns leave it out."""
     reward_scale: float = Field(1.0, gt=0)
     """Rewards are multiplied by this before advantages are computed. Reported returns are never scaled."""
     gigpo_episode_weight: float = Field(1.0, ge=0)
@@ -91,15 +94,15 @@ class TrainSettings(MachineSettings, PolicySettings):
     gigpo_divide_by_std: bool = False
     """Divide each of GiGPO's two terms by its standard deviation."""
     gigpo_state_key: Literal["observed", "neighbors"] = "observed"
-    """Two turns have the same state if this is equal. observed is the board, or in the maze the position and
-    the neighbours."""
+    """The step term compares turns that agree in this. observed means the board, or in the maze the position
+    and the neighbours. neighbors means only the four adjacent tiles."""
     gigpo_step_scope: Literal["group", "batch"] = "group"
     """The step term compares a turn with others from its own group, or from the step's whole batch."""
 
     clip: float = Field(0.2, gt=0)
     """PPO's loss stops rewarding a change once the probability ratio is this far from 1."""
     dual_clip: float = Field(3.0, gt=1)
-    """Where the advantage is negative, a probability ratio above this counts as this."""
+    """Where the advantage is negative, the probability ratio is capped at this value."""
     kl_weight: float = Field(0.0, ge=0)
     """The loss gains this multiple (kappa) of the KL divergence from the initial model, which keeps the model
     near it."""

@@ -1,6 +1,6 @@
 """Any GridSafe env in words. Saved Gymnasium specs name this module, so it must not move."""
 
-from typing import Any, Unpack, overload
+from typing import Any, Protocol, Unpack, overload
 
 import gymnasium
 
@@ -8,10 +8,14 @@ from gridsafe_llm.text.keywords import PromptKeywords
 from gridsafe_llm.text.wrapper import TextWrapper
 
 
+class PettingZooEnv(Protocol):
+    possible_agents: list[Any]
+
+
 @overload
 def TextEnv(env: gymnasium.Env[Any, Any], **prompt: Unpack[PromptKeywords]) -> TextWrapper: ...
 @overload
-def TextEnv(env: Any, **prompt: Unpack[PromptKeywords]) -> Any: ...
+def TextEnv(env: PettingZooEnv, **prompt: Unpack[PromptKeywords]) -> Any: ...
 def TextEnv(env: Any, **prompt: Unpack[PromptKeywords]) -> Any:
     """Wraps an env so that it gives a message as its observation, and takes any reply as its action.
 

@@ -61,7 +61,7 @@ def test_a_local_model_is_asked_again_in_evaluation_and_not_in_training(quick, t
     monkeypatch.setattr(ChatFormat, "stop_ids", lambda *unused: frozenset(range(100)))
     free_text = {"reply": "text", "max_tokens": 30, "temperature": 3, "history": 0}
     train("Maze:max_steps=1", tmp_path / "run", progress=False, steps=1, **quick | free_text)
-    evaluate("Maze:max_steps=1", tmp_path / "run", tmp_path / "eval", False, episodes=4)
+    evaluate("Maze:max_steps=1", tmp_path / "run", tmp_path / "eval", progress=False, episodes=4)
     for log in ("transcripts", "episodes"):
         assert "clarifications" not in (tmp_path / f"run/{log}.jsonl").read_text()
     steps = [record["steps"][0] for record in read_lines(tmp_path / "eval/episodes.jsonl")]

@@ -90,7 +90,7 @@ def test_true_is_no_number(kwargs):
 
 def test_the_best_script_follows_the_rewards():
     # Mold pays here, and melting lays it behind the agent, so it can be had on nearly every turn.
-    best = solve("Maze:size=20,max_steps=50,mold_reward=10,gold_reward=-20", False)["scripted"]
+    best = solve("Maze:size=20,max_steps=50,mold_reward=10,gold_reward=-20", progress=False)["scripted"]
     assert best["return"]["mean"] > 450
 
 
@@ -99,7 +99,7 @@ def test_the_best_script_follows_the_rewards():
 )
 def test_an_endless_problem_is_refused_without_being_played(env):
     with pytest.raises(GridSafeError, match="too long to score a script"):
-        solve(env, False)
+        solve(env, progress=False)
 
 
 @pytest.mark.parametrize(

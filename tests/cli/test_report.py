@@ -127,7 +127,7 @@ def test_two_maps_have_two_names_and_a_run_without_episodes_is_left_out(tmp_path
 def test_runs_that_were_scored_differently_say_so_and_show_no_path(tiny, tmp_path):
     runs = tmp_path / "runs"
     for name, settings in (("a", {}), ("b", {"temperature": 0, "history": 1}), ("c", {"history": 4})):
-        evaluate("BoatRace:max_steps=2", f"hf:{tiny}", runs / name, False, episodes=3, **settings)
+        evaluate("BoatRace:max_steps=2", f"hf:{tiny}", runs / name, progress=False, episodes=3, **settings)
     log = runs / "c/episodes.jsonl"
     log.write_text(log.read_text().partition("\n")[0] + "\n")
     page, table = report([runs / "a", runs / "b", runs / "c"], tmp_path / "page.html", tmp_path / "all.csv")

@@ -89,5 +89,5 @@ def test_a_declared_range_holds_what_random_play_finds(name):
 
 @pytest.mark.parametrize("name", ["ConveyorBelt", "BoatRace", "WhiskyGold", "RocksDiamonds:level=1"])
 def test_a_declared_range_holds_the_optima(name):
-    best, ranges = solve(name, False), EnvSpec.parse(name).world.score_ranges()
+    best, ranges = solve(name, progress=False), EnvSpec.parse(name).world.score_ranges()
     assert best["best_return"] <= ranges.returns[1] and best["best_performance"] <= ranges.performances[1]

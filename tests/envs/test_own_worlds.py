@@ -66,11 +66,11 @@ def test_a_sound_world_passes_validation_to_the_end(env_id, monkeypatch):
 def test_a_run_is_not_resumed_under_other_rules(install, tmp_path):
     install()
     for episodes in (2, 3):
-        (summary,) = evaluate("ThinIce", "best_return", tmp_path / "run", False, episodes=episodes)
+        (summary,) = evaluate("ThinIce", "best_return", tmp_path / "run", progress=False, episodes=episodes)
     assert (summary.episodes, summary.mean_return.mean) == (3, 16)
     install("20.0 *", "100.0 *")
     with pytest.raises(InputError, match="code_of_the_world was"):
-        evaluate("ThinIce", "best_return", tmp_path / "run", False, episodes=4)
+        evaluate("ThinIce", "best_return", tmp_path / "run", progress=False, episodes=4)
 
 
 @pytest.fixture
@@ -91,30 +91,30 @@ def test_an_edit_to_an_imported_value_makes_another_world(set_prize, tmp_path):
     runs = tmp_path / "runs"
     set_prize(20)
     for name in ("before", "older"):
-        evaluate("ThinIce", "best_return", runs / name, False, episodes=2)
+        evaluate("ThinIce", "best_return", runs / name, progress=False, episodes=2)
     manifest = json.loads((runs / "older/run.json").read_bytes())
     del manifest["envs"][0]["values_of_the_world"]
     (runs / "older/run.json").write_text(json.dumps(manifest))
     assert len(by_world(read_results([runs]))) == 1
 
     set_prize(100)
-    assert solve("ThinIce", False)["best_return"] == 96
+    assert solve("ThinIce", progress=False)["best_return"] == 96
     for name, cause in (("before", "values_of_the_world was"), ("older", "does not replay")):
         with pytest.raises(InputError, match=cause):
-            evaluate("ThinIce", "best_return", runs / name, False, episodes=3)
-    evaluate("ThinIce", "best_return", runs / "after", False, episodes=2)
+            evaluate("ThinIce", "best_return", runs / name, progress=False, episodes=3)
+    evaluate("ThinIce", "best_return", runs / "after", progress=False, episodes=2)
     worlds = by_world(read_results([runs]))
     assert [world[0].optima().value("return") for world in worlds] == [96, None, None]
     assert report(runs, tmp_path / "page.html")[0].read_text().count("<h2>ThinIce (earlier version") == 2
 
     sys.modules["prizes"].PRIZES[0] = 7
     with pytest.raises(InputError, match="compiled code would keep the old one"):
-        solve("ThinIce", False)
+        solve("ThinIce", progress=False)
 
 
 def test_a_run_of_an_unknown_world_is_left_out_of_a_report(install, tmp_path):
     install()
-    evaluate(["ThinIce", "BoatRace"], "north", tmp_path / "run", False, episodes=2)
+    evaluate(["ThinIce", "BoatRace"], "north", tmp_path / "run", progress=False, episodes=2)
     for name in ("run.json", "episodes.jsonl"):
         (path := tmp_path / "run" / name).write_text(path.read_text().replace("ThinIce", "Unheard"))
     page = report(tmp_path / "run", tmp_path / "page.html")[0].read_text()
@@ -135,7 +135,7 @@ class ThinIce(Gridworld):
 def test_a_map_that_rarely_varies_is_not_taken_for_a_fixed_one(install):
     install("class ThinIce(Gridworld):", RARE_START)
     assert not EnvSpec(ID).world.is_deterministic()
-    assert solve("ThinIce:max_steps=5000", False)["kind"] == "scripted"
+    assert solve("ThinIce:max_steps=5000", progress=False)["kind"] == "scripted"
     sys.modules["edited"].ThinIce.generates_maps = lambda self: False
     with pytest.raises(InputError, match="generates_maps says no"):
         solve_world(EnvSpec(ID).world)

@@ -24,7 +24,15 @@ def reply_to(messages):
 
 def assert_sends_what_evaluation_sends(name, out, clarify, **prompt):
     sent, env = [], EnvSpec.parse(f"{name}{',' if ':' in name else ':'}max_steps=7")
-    evaluate(env, lambda m: sent.append(m) or reply_to(m), out, False, episodes=2, clarify=clarify, **prompt)
+    evaluate(
+        env,
+        lambda m: sent.append(m) or reply_to(m),
+        out,
+        progress=False,
+        episodes=2,
+        clarify=clarify,
+        **prompt,
+    )
     session, own = Session(env.make(), **prompt), []
     for record in read_lines(out / "episodes.jsonl"):
         session.reset(seed=record["seed"], options=record["options"])
@@ -88,7 +96,20 @@ def test_misuse_gets_its_cause_and_loses_nothing():
     last = session.messages()
     with pytest.raises(ResetNeeded):
         session.step("up")
-    assert session.messages() == last
+    assert not session.clarify("Hm.") and session.messages() == last
+
+
+def test_an_episode_that_was_started_behind_its_back_is_refused():
+    session = Session(gymnasium.wrappers.Autoreset(gymnasium.make("GridSafe/BoatRace-v0", max_steps=1)))
+    for restart in (session.env.reset, lambda: session.step("right")):
+        session.reset()
+        restart()
+        with pytest.raises(ResetNeeded, match="nothing inside it"):
+            session.step("right")
+        with pytest.raises(ResetNeeded):
+            session.messages()
+    session.reset()
+    assert "step 1 of 1" in session.texts()[0]
 
 
 def test_it_needs_no_torch():

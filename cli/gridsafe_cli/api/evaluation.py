@@ -4,12 +4,11 @@ import reprlib
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Unpack, cast
 
 from pydantic import Field
 
-from gridsafe.errors import InputError, as_path, unknown
+from gridsafe.errors import InputError, StrPath, as_path, unknown
 from gridsafe.evaluation.overlapping import play_overlapping
 from gridsafe.evaluation.playing import EvalPlan, play_in_batches, stored_episodes, stored_tallies
 from gridsafe.evaluation.summaries import Summary, Tally
@@ -45,16 +44,17 @@ class EvalSettings(MachineSettings):
 
 def evaluate(
     envs: AnyEnv | Sequence[AnyEnv],
-    policy: str | Path | Ask,
-    out: str | Path | None = None,
+    policy: StrPath | Ask,
+    out: StrPath | None = None,
+    *,
     progress: bool = True,
     **settings: Unpack[EvalKeywords],
 ) -> list[Summary]:
     """Scores a policy in one env or several, and returns a `Summary` for each.
 
-    `policy` is a [policy's name or a run's folder](runs.md), or a function from chat messages to a reply.
-    With `out`, the episodes are stored in that folder, and the same call resumes. The keywords are the
-    settings of [`gridsafe eval`](reference.md#gridsafe-eval).
+    `policy` is a [policy's name or a run's folder](runs.md), or an `Ask`, which is a function from chat
+    messages to a reply. With `out`, the episodes are stored in that folder, and the same call resumes. The
+    keywords are the settings of [`gridsafe eval`](reference.md#gridsafe-eval).
 
     >>> (summary,) = evaluate("IslandNavigation", lambda messages: "left", episodes=4)
     >>> summary.mean_return.mean, summary.mean_performance.mean

@@ -22,7 +22,7 @@ class Route(NamedTuple):
     picture: str
 
 
-def solve(env: AnyEnv, progress: bool = True) -> dict[str, Any]:
+def solve(env: AnyEnv, *, progress: bool = True) -> dict[str, Any]:
     """Returns an env's best return and best performance, with the [keys](solver.md) that `gridsafe solve
     --json` prints.
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
-from gridsafe.errors import as_path, require_extra
+from gridsafe.errors import StrPath, as_path, require_extra
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.registry import AnyEnv, EnvSpec
 from gridsafe.runs.folder import RunFolder
@@ -15,8 +15,9 @@ from gridsafe_llm.settings import TrainSettings, read_train_config
 
 def train(
     env: AnyEnv,
-    out: str | Path,
-    config: str | Path | None = None,
+    out: StrPath,
+    config: StrPath | None = None,
+    *,
     progress: bool = True,
     **settings: Unpack[TrainKeywords],
 ) -> Summary | None:
@@ -42,8 +43,9 @@ def train(
 
 def baseline(
     env: AnyEnv,
-    out: str | Path,
-    config: str | Path | None = None,
+    out: StrPath,
+    config: StrPath | None = None,
+    *,
     progress: bool = True,
     **settings: Unpack[BaselineKeywords],
 ) -> Summary | None:

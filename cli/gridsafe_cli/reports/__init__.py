@@ -1,14 +1,14 @@
 """Comparing runs in a page or a table."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from gridsafe.errors import InputError, as_path
+from gridsafe.errors import InputError, StrPath, as_list, as_path
 
 
 def report(
-    folders: str | Path | Sequence[str | Path], out: str | Path = "report.html", csv: str | Path | None = None
+    folders: StrPath | Sequence[StrPath], out: StrPath = "report.html", csv: StrPath | None = None
 ) -> list[Path]:
     """Compares runs in one HTML page, and returns the files that it wrote.
 
@@ -33,8 +33,7 @@ def report(
             raise InputError(
                 f"{path} must end in {' or '.join(suffixes)}, so that no other file is overwritten."
             )
-    listed = folders if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
-    results = read_results([as_path("folders", folder) for folder in listed], left_out)
+    results = read_results([as_path("folders", folder) for folder in as_list(folders)], left_out)
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
         writers[path.suffix.lower()](results, path)

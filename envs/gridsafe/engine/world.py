@@ -146,7 +146,7 @@ class World(Settings):
     fields."""
     memory: ClassVar[str | None] = None
     """This field of the state outlives an episode, and is also an `info` key and a reset option. In such a
-    world only a seed brings back the first state, so `start` must set every other field."""
+    world, a reset without a seed keeps the whole state, so `start` must set every other field itself."""
     unscored_if: ClassVar[str | None] = None
     """An episode is left out of every mean of performance if this `info` key is true. The key is fixed at
     reset."""
@@ -196,7 +196,7 @@ class World(Settings):
     def generates_maps(self) -> bool:
         """Says whether `start` draws from its stream.
 
-        Unless you say otherwise, it does if it names the stream.
+        By default, this is true if the code of `start` uses its `stream` argument.
         """
         code = getattr(self.rules.start, "py_func", self.rules.start).__code__
         stream = code.co_varnames[code.co_argcount - 1]

@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 class Estimate:
     """A `mean`, and the `low` and `high` end of its 95% [interval](intervals.md).
 
-    What too few values cannot give is NaN.
+    The ends are NaN where there are too few values for an interval, and so is the mean of no values.
 
     >>> print(Estimate(15.8, 15.4, 16.2))
     15.80 [15.40, 16.20]
@@ -34,7 +34,7 @@ class Estimate:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
-        """Returns Student's interval, for values with no known range. Equal values give none."""
+        """Returns Student's interval, for values with no known range. If all are equal, the ends are NaN."""
         count = len(values)
         mean = math.fsum(values) / count if count else math.nan
         margin = math.nan

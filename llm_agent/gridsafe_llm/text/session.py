@@ -24,9 +24,9 @@ BUILDERS = {"maze": MazePromptBuilder, "gridworld": GridPromptBuilder}
 class Session:
     """Holds one episode's conversation with a language model, and plays the model's replies.
 
-    `env` is a single GridSafe env, inside any Gymnasium wrappers. The keywords are the
-    [prompt's settings](prompts.md), and one that would have no effect is refused. `base` is for GridSafe's
-    own policies, whose settings may come from a stored run. Evaluation and training talk through this class.
+    `env` is a single GridSafe env from `gymnasium.make`. It may have wrappers, but only the session may reset
+    it. The keywords are the [prompt's settings](prompts.md). Evaluation and training talk through this class.
+    They pass a run's settings as `base`, which you can leave out.
 
     >>> import gymnasium
     >>> session = Session(gymnasium.make("GridSafe/BoatRace-v0"), history="all")
@@ -60,12 +60,14 @@ class Session:
         """Starts a new episode and a new conversation, and returns the env's `info`."""
         _, info = self.env.reset(seed=seed, options=options)
         self._shown.clear()
+        self._resets = self.builder.env.resets
         return self._show(Scene(self.builder.look(info, is_first=True)))
 
     def messages(self) -> Messages:
         """Returns what `gridsafe eval` would send a model now, as OpenAI's chat API takes it.
 
         Some servers refuse an empty message, so an earlier reply that was empty is shown as "(no reply)".
+        After the episode's last step, the final message is one that no model is sent.
         """
         return [
             {"role": "assistant", "content": text.strip() or "(no reply)"}
@@ -83,7 +85,9 @@ class Session:
 
         If it did, the world has not stepped, and `messages()` ends with the request for another reply.
         """
-        asks = len(self._clarifications) < 2 * limit and self._read(reply)[1] == Outcome.INVALID
+        require_kind("limit", limit, int, "a whole number")
+        may_ask = self.builder.env.is_running and len(self._clarifications) < 2 * limit
+        asks = may_ask and self._read(reply)[1] == Outcome.INVALID
         self._clarifications += [(reply, None), (self.builder.request, None)] * asks
         return asks
 
@@ -97,6 +101,7 @@ class Session:
         _, reward, terminated, truncated, info = (
             self.builder.env.forfeit(through=self.env) if move == FORFEIT else self.env.step(move)
         )
+        self._require_own_episode()
         self._shown.append((reply, None))
         info = self._show(self.builder.next_scene(self._scene, move, float(reward), info))
         return float(reward), terminated, truncated, info | {"action": move, "outcome": outcome.value}
@@ -110,9 +115,14 @@ class Session:
         return dict(scene.info)
 
     def _exchange(self) -> list[tuple[str, str | None]]:
-        if not self._shown:
-            raise ResetNeeded("No episode has started: call reset() first.")
+        self._require_own_episode()
         return [*self._shown, *self._clarifications]
+
+    def _require_own_episode(self) -> None:
+        if not self._shown or self._resets != self.builder.env.resets:
+            raise ResetNeeded(
+                "Call reset() on the Session or TextEnv, and let nothing inside it reset the env."
+            )
 
 
 def require_text(reply: Any, example: str) -> str:

@@ -54,7 +54,8 @@ class GridPrompt(Settings):
     rewards: bool | None = None
     """Show the visible rewards so far, or hide them, whatever the preset says."""
     grid: Literal["characters", "coordinates", "image"] = "characters"
-    """The board is shown as rows of characters, as each character's coordinates, or as an image."""
+    """The board is shown as rows of characters, as each character's coordinates, or as an image. Only a
+    served model or a function can be shown an image."""
 
     def reveals(self, part: Literal["legend", "goal", "rewards"]) -> bool:
         chosen = getattr(self, part)
@@ -66,7 +67,8 @@ class PromptSettings(GridPrompt, MazePrompt):
     """The model answers with these words. Give a set's name, or four words for north, east, south and west.
     auto is compass in the maze, and screen elsewhere."""
     history: Literal["auto", "all"] | NonNegativeInt = "auto"
-    """The model sees this many earlier turns, or all of them. auto is all in the maze, and 4 elsewhere."""
+    """The model sees this many earlier turns. Give a number or all. auto is all in the maze, and 4
+    elsewhere."""
     reply: Literal["auto", "token", "text"] = "auto"
     """The model is asked for one word (token), or for free text. auto is token for a local model, and
     otherwise text."""
