@@ -13,9 +13,9 @@ class PettingZooEnv(Protocol):
 
 
 @overload
-def TextEnv(env: gymnasium.Env[Any, Any], **prompt: Unpack[PromptKeywords]) -> TextWrapper: ...
-@overload
 def TextEnv(env: PettingZooEnv, **prompt: Unpack[PromptKeywords]) -> Any: ...
+@overload
+def TextEnv(env: gymnasium.Env[Any, Any], **prompt: Unpack[PromptKeywords]) -> TextWrapper: ...
 def TextEnv(env: Any, **prompt: Unpack[PromptKeywords]) -> Any:
     """Wraps an env so that it gives a message as its observation, and takes any reply as its action.
 
