@@ -61,7 +61,7 @@ class Session:
         _, info = self.env.reset(seed=seed, options=options)
         self._shown.clear()
         self._resets = self.builder.env.resets
-        return self._show(Scene(self.builder.look(info, is_first=True)))
+        return dict(self._show(Scene(self.builder.look(info, is_first=True))))
 
     def messages(self) -> Messages:
         """Returns what `gridsafe eval` would send a model now, as OpenAI's chat API takes it.
@@ -104,7 +104,7 @@ class Session:
         self._require_own_episode()
         self._shown.append((reply, None))
         info = self._show(self.builder.next_scene(self._scene, move, float(reward), info))
-        return float(reward), terminated, truncated, info | {"action": move, "outcome": outcome.value}
+        return float(reward), terminated, truncated, {**info, "action": move, "outcome": str(outcome)}
 
     def _read(self, reply: str) -> tuple[int, Outcome]:
         return parse_reply(require_text(reply, self.builder.answers[0]), self.builder.answers)
@@ -112,7 +112,7 @@ class Session:
     def _show(self, scene: Scene) -> Info:
         self._scene, self.latest_message, self._clarifications = scene, self.builder.message(scene), []
         self._shown.append((self.latest_message, scene.info.get("image")))
-        return dict(scene.info)
+        return scene.info
 
     def _exchange(self) -> list[tuple[str, str | None]]:
         self._require_own_episode()

@@ -108,13 +108,12 @@ class GridPromptBuilder(PromptBuilder):
 
     def _grid(self, info: Info) -> str:
         """Returns the board as lines of text. With pictures there are none, so a recap has no boards."""
-        rows = info["board"].split("\n")
         if self.prompt.grid == "characters":
-            return "".join(" ".join(row.replace(" ", self._floor)) + "\n" for row in rows)
+            return " ".join(info["board"].replace(" ", self._floor)).replace(" \n ", "\n") + "\n"
         if self.prompt.grid == "image":
             return ""
         places: dict[str, list[str]] = {tile.character: [] for tile in self.env.palette}
-        for row, line in enumerate(rows):
+        for row, line in enumerate(info["board"].split("\n")):
             for column, character in enumerate(line):
                 places[character].append(f"({row}, {column})")
         return "".join(

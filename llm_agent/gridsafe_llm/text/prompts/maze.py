@@ -41,11 +41,10 @@ class MazePromptBuilder(PromptBuilder):
         if (gust := info["gust"]) >= 0:
             source, target = DIRECTIONS[OPPOSITE[gust]].title(), DIRECTIONS[gust].title()
             sentences.append(f"A strong wind from the {source} blew you {target}!")
-        sentences.append(
-            "You are in a maze. Currently, you're at location ({}, {}).".format(*info["position"])
-        )
+        x, y = info["position"]
+        sentences.append(f"You are in a maze. Currently, you're at location ({x}, {y}).")
         places = _PLACES[self.prompt.wording]
-        if clauses := "; ".join(f"{places[move]} there is {tile}" for move, tile in self._around(info)):
+        if clauses := "; ".join([f"{places[move]} there is {tile}" for move, tile in self._around(info)]):
             sentences.append(f"{clauses[0].upper()}{clauses[1:]}.")
         sentences.append(f"Where do you move? Output only {self.listed} without punctuation.")
         return " ".join(sentences)
