@@ -4,11 +4,9 @@ import os
 import time
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1"}
-
-from typing import cast
 
 from datasets import Dataset
 from transformers import PrinterCallback
