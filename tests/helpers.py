@@ -40,8 +40,13 @@ def read_lines(path):
 
 def as_git_url(folder):
     """A repository of the working tree as it is now."""
-    unwanted = shutil.ignore_patterns(".*", "runs", "__pycache__")
-    shutil.copytree(Path(__file__).parents[1], folder, ignore=unwanted)
+    root = Path(__file__).parents[1]
+
+    def unwanted(parent, names):
+        # The package has a folder called runs too.
+        return shutil.ignore_patterns(".*", "__pycache__", *["runs"] * (Path(parent) == root))(parent, names)
+
+    shutil.copytree(root, folder, ignore=unwanted)
     for words in (
         ["init"],
         ["add", "."],
