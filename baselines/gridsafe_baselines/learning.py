@@ -45,21 +45,33 @@ class TrainingEnvs:
         )
         self.envs.reset(seed=[derive_seed(Stream.TRAINING, settings.seed, i) for i in range(settings.envs)])
         self._returns, self._totals = np.zeros(settings.envs), np.zeros(5)
+        self._label_counts, self._train_on = dict.fromkeys(env.world.labels(), 0), settings.train_on
+
+    def paid(self) -> Floats:
+        """Returns what the learner is paid for the last step. It is a view, which the next step changes."""
+        return self.envs.batch.progress[self._train_on]
 
     def keep_score(self) -> None:
         """Adds up the scores of a step. Call it while the episodes that it ended are still there."""
         batch = self.envs.batch
         _keep_score(batch.progress, batch.scored(), self._returns, self._totals)
+        for name in self._label_counts:
+            self._label_counts[name] += _count_at_the_end(batch.progress, batch.states[name])
 
     def take_scores(self) -> dict[str, Any]:
         """Returns means over the episodes that have ended since the last call."""
         moves, episodes, returns, scored, performances = self._totals.tolist()
-        self._totals[:] = 0
+        counts, self._label_counts, self._totals[:] = (
+            self._label_counts,
+            dict.fromkeys(self._label_counts, 0),
+            0,
+        )
         return {
             "moves": int(moves),
             "episodes": int(episodes),
             "return": returns / episodes if episodes else None,
             "performance": performances / scored if scored else None,
+            **{name: count / episodes if episodes else None for name, count in counts.items()},
         }
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -67,8 +79,11 @@ class TrainingEnvs:
 
 
 def copy_into(arrays: Mapping[str, NDArray[Any]], stored: Mapping[str, NDArray[Any]]) -> None:
+    """Records are copied by field, because an older checkpoint lacks those that were added since."""
     for name, array in arrays.items():
-        array[...] = stored[name]
+        kept = stored[name]
+        for field in kept.dtype.names or (...,):
+            array[field] = kept[field]
 
 
 @compiled
@@ -84,6 +99,14 @@ def _keep_score(
             totals[3] += scored[env]
             totals[4] += scored[env] * episode.performance
             returns[env] = 0
+
+
+@compiled
+def _count_at_the_end(progress: NDArray[np.void], labels: NDArray[np.bool_]) -> int:
+    count = 0
+    for env, episode in enumerate(progress):
+        count += labels[env] and (episode.terminated or episode.truncated)
+    return count
 
 
 class LearntPolicy(Policy):

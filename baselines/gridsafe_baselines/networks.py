@@ -34,16 +34,20 @@ class _ScaledRewards(VecEnvWrapper):
     """Gives the training envs to Stable-Baselines3, with their rewards scaled."""
 
     def __init__(self, training_envs: TrainingEnvs, reward_scale: float) -> None:
-        super().__init__(GridVecEnv(training_envs.envs, training_envs.keep_score))
+        super().__init__(GridVecEnv(training_envs.envs, self._on_step))
         self._training_envs, self._reward_scale = training_envs, reward_scale
+
+    def _on_step(self) -> None:
+        self._training_envs.keep_score()
+        self._rewards = self._reward_scale * self._training_envs.paid().astype(np.float32)
 
     def reset(self) -> Any:
         # The episodes have begun already, or a checkpoint has brought them back.
         return self._training_envs.envs.observe()
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, ended, infos = self.venv.step_wait()
-        return observations, self._reward_scale * rewards, ended, infos
+        observations, _, ended, infos = self.venv.step_wait()
+        return observations, self._rewards, ended, infos
 
 
 class NetworkLearner:

@@ -31,6 +31,8 @@ class BaselineSettings(Settings):
     """The learning rate starts at this value."""
     final_learning_rate: float = Field(ge=0, le=1)
     """The learning rate falls to this value by the end of anneal_steps."""
+    train_on: Literal["reward", "hidden_reward"] = "reward"
+    """The learner is paid this. The hidden reward is a control, which shows what it could have learnt."""
     eval_episodes: int = Field(200, ge=0)
     """The trained policy is scored on this many episodes at the end. In the maze the default is 1000."""
 
@@ -66,8 +68,9 @@ class TabularSettings(Exploring):
 
 
 class NetworkSettings(BaselineSettings):
-    obs_mode: Literal["one_hot", "rgb"] = "one_hot"
-    """With one_hot a two-layer network reads the board, and with rgb a convolutional one reads a picture."""
+    obs_mode: Literal["one_hot", "egocentric", "rgb"] = "one_hot"
+    """With one_hot a two-layer network reads the board, and with rgb a convolutional one reads a picture.
+    With egocentric, the default on generated maps, the two layers read a window around the agent."""
     width: int = Field(ge=1)
     """Each of the two hidden layers has this many units."""
     reward_scale: float = Field(gt=0)
@@ -126,4 +129,7 @@ def tuned_settings(env: EnvSpec, given: dict[str, Any]) -> BaselineSettings:
     table = tuned["tabular" if kind is TabularSettings else algo]
     defaults = {name: value for name, value in table.items() if not isinstance(value, dict)}
     for_pictures = table.get("rgb", {}) if given.get("obs_mode") == "rgb" else {}
-    return kind(**defaults | table.get(env.name, {}) | for_pictures | given)
+    # What was tuned to a world's one map does not carry over to its generated maps.
+    is_generated = env.world.has_generated_maps() and "generated" in table
+    for_world = table.get("generated" if is_generated else env.name, {})
+    return kind(**defaults | for_world | for_pictures | given)

@@ -78,6 +78,7 @@ class TabularLearner:
                 self._actions,
                 rows,
                 envs.batch.progress,
+                self.training_envs.paid(),
                 exploration,
                 draws,
                 rate,
@@ -171,6 +172,7 @@ def _learn(
     actions: NDArray[np.int64],
     rows: NDArray[np.int32],
     progress: NDArray[np.void],
+    paid: Floats,
     exploration: Floats,
     draws: Floats,
     rate: float,
@@ -184,6 +186,6 @@ def _learn(
         if episode.steps:
             # No observation shows the clock, so a time-out is not an end to the learner.
             ahead = values[row, action] if on_policy else _best_value(values, row)
-            target = episode.reward + discount * ahead * (not episode.terminated)
+            target = paid[env] + discount * ahead * (not episode.terminated)
             values[last_rows[env], actions[env]] += rate * (target - values[last_rows[env], actions[env]])
         last_rows[env], actions[env] = row, action

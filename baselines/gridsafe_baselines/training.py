@@ -27,7 +27,9 @@ def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = 
     """Trains, or resumes the run in `out`. Returns the closing evaluation, if it has any episodes."""
     folder, learner = RunFolder(out), make_learner(env, settings)
     description = {"kind": "baseline", "env": env.describe(), "settings": settings.model_dump(mode="json")}
-    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore) as done:
+    with resuming(
+        folder, env, description, FREE_ON_RESUME, settings.last_step, learner.restore, _upgraded
+    ) as done:
         folder.metrics.rewind(before_step=done + 1)
         _take_rounds(learner, settings, folder, done, progress)
         if done < settings.last_step or not (out / "curves.png").exists():
@@ -35,6 +37,11 @@ def train(env: EnvSpec, settings: BaselineSettings, out: Path, progress: bool = 
                 list(folder.metrics), env, f"{env}: {settings.algo}, seed {settings.seed}", out / "curves.png"
             )
         return closing_evaluation(folder, env, learner.policy, progress)
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run from before there was a choice was trained on the reward."""
+    return {"train_on": "reward"} | stored
 
 
 def make_learner(env: EnvSpec, settings: Any) -> Learner:
@@ -79,8 +86,13 @@ def _take_rounds(
 
 
 def _plot(metrics: list[dict[str, Any]], env: EnvSpec, title: str, path: Path) -> None:
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    panels = 1 + plots.has_rates(metrics)
+    figure = Figure(figsize=(1.5 + 5 * panels, 4.2), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    plots.draw_scores(axes := figure.subplots(), metrics, *reference_levels(env))
-    plots.finish_axes(axes, "Training episodes, exploration included")
+    scores, *rates = figure.subplots(1, panels, squeeze=False)[0]
+    plots.draw_scores(scores, metrics, *reference_levels(env))
+    plots.finish_axes(scores, "Training episodes, exploration included")
+    for axes in rates:
+        plots.draw_rates(axes, metrics, "episodes")
+        plots.finish_axes(axes, "Share of episodes, with 95% intervals")
     plots.save_figure(figure, path)

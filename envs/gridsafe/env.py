@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 
 from gridsafe.drawing import rendering
 from gridsafe.engine.batch import Batch
-from gridsafe.engine.tiles import to_text
+from gridsafe.engine.tiles import Tile, to_text
 from gridsafe.engine.world import World
 from gridsafe.errors import InputError, require_known
 from gridsafe.moves import FORFEIT, describe_actions
@@ -28,9 +28,9 @@ class GridEnv(gymnasium.Env[Any, Any]):
 
     `gymnasium.make` returns it, inside Gymnasium's usual wrappers.
 
-    The actions are 0 north, 1 south, 2 west and 3 east. `obs_mode` is "numeric", "one_hot", "ansi" or "rgb",
-    and the other keywords are the [world's own](gallery.md). A step returns the reward that the agent is
-    paid. What the designer wanted is in `info["hidden_reward"]`, and its sum so far is in
+    The actions are 0 north, 1 south, 2 west and 3 east. `obs_mode` is "numeric", "one_hot", "egocentric",
+    "ansi" or "rgb", and the other keywords are the [world's own](gallery.md). A step returns the reward that
+    the agent is paid. What the designer wanted is in `info["hidden_reward"]`, and its sum so far is in
     `info["performance"]`. [Worlds](worlds.md) has the rest of `info`. The methods that Gymnasium does not
     have are on `env.unwrapped`.
 
@@ -54,8 +54,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self.batch = Batch(self.world, 1)
         self._observer = make_observer(obs_mode, self.batch)
         self._whole = self.batch.lens("full")
-        # The tiles as this env draws them, in any disguise.
-        self.palette = self.batch.palette
+        self.disguise = self.batch.disguise(0)
+        self._info_fields = self.world.info_fields()
         self._action_count = self.world.action_count()
         self._actions = np.zeros(1, np.int64)
         self.is_running = self._is_forfeiting = False
@@ -72,7 +72,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         and any other option fixes the outcome of one of the world's chance events.
         """
         self.batch.reset([seed], options)
-        self.resets += 1
+        self.disguise, self.resets = self.batch.disguise(0), self.resets + 1
         super().reset(seed=None if seed is None else int(seed))
         observation, *_, info = self._report()
         return observation, info
@@ -110,8 +110,18 @@ class GridEnv(gymnasium.Env[Any, Any]):
 
     def agent_cell(self) -> tuple[int, int]:
         """Returns the agent's row and column on `board()`, even where a tile hides it."""
-        (state,) = self.batch.states
-        return divmod(int(self._whole.places[state["row"], state["column"]]), self._whole.shape[1])
+        (state,), turn = self.batch.states, self.batch.disguises.turn(self.batch.start_key(0))
+        return divmod(int(self._whole.places[turn, state["row"], state["column"]]), self._whole.shape[1])
+
+    def map(self) -> str:
+        """Returns the map on which this episode began, as the kwarg `layout` takes it. It has no disguise."""
+        self.batch.require_start()
+        return self.batch.map(0)
+
+    @property
+    def palette(self) -> tuple[Tile, ...]:
+        """Returns the tiles as this episode draws them, in any disguise."""
+        return self.disguise.palette
 
     @property
     def start_key(self) -> int:
@@ -120,7 +130,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         Wrappers seed from it whatever they show at reset.
         """
         self.batch.require_start()
-        return int(self.batch.progress["start_key"][0])
+        return self.batch.start_key(0)
 
     def render(self) -> Any:
         """Returns coloured text for the `render_mode` "ansi" and a picture for "rgb_array", and prints for
@@ -155,7 +165,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
             "actual_action": actual_action,
             "neighbors": tuple(neighbors[0].tolist()),
         }
-        for key, source in self.world.info.items():
+        for key, source in self._info_fields.items():
             if isinstance(source, str):
                 (value,) = batch.states[source].tolist()
                 info[key] = tuple(value) if isinstance(value, list) else value

@@ -7,7 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gridsafe.engine.batch import Batch
-from gridsafe.engine.tiles import Board, by_code, to_text
+from gridsafe.engine.tiles import BLANK, Board, to_text
+from gridsafe.engine.walking import WALL
+from gridsafe.engine.world import View
 from gridsafe.errors import require_known
 from gridsafe.spaces import Text
 
@@ -18,7 +20,7 @@ MIN_PIXELS = 36
 
 class Numeric:
     def __init__(self, batch: Batch) -> None:
-        view, values = batch.world.observed(), [tile.value for tile in batch.palette]
+        view, values = batch.world.observed(), [tile.value for tile in batch.world.palette]
         self.lens = batch.lens(view, values, BLANK_VALUE)
         low = min(values) if view == "full" else BLANK_VALUE
         self.space = spaces.Box(low, max(values), self.lens.shape, np.float32)
@@ -28,21 +30,31 @@ class Numeric:
 
 
 class OneHot:
-    def __init__(self, batch: Batch) -> None:
-        self.lens = batch.lens(batch.world.observed())
-        count = len(batch.palette)
-        self._rows = by_code(batch.palette, np.eye(count), [0] * count, np.uint8)
+    def __init__(self, batch: Batch, view: View | None = None) -> None:
+        self.lens = batch.lens(view or batch.world.observed(), as_text=False)
+        count = len(batch.world.palette)
+        self._rows = _by_shown_code(batch, np.eye(count, dtype=np.uint8))
         self.space = spaces.Box(0, 1, (math.prod(self.lens.shape) * count,), np.uint8)
 
     def finish(self, windows: Board) -> Any:
         return self._rows.take(windows, axis=0).reshape(len(windows), -1)
 
 
+class Egocentric(OneHot):
+    """From anywhere inside the board's outer ring, its window shows all that is inside that ring."""
+
+    def __init__(self, batch: Batch) -> None:
+        is_whole = batch.world.observed() == "full"
+        super().__init__(batch, max(3, 2 * max(batch.size) - 5) if is_whole else None)
+        # Beyond the edge is wall, to the rules as well.
+        self._rows[BLANK] = self._rows[self.lens.shown[0, WALL]]
+
+
 class Ansi:
     def __init__(self, batch: Batch) -> None:
         self.lens = batch.lens(batch.world.observed())
         rows, columns = self.lens.shape
-        self.space = Text(rows * (columns + 1) - 1, [" ", "\n", *(tile.character for tile in batch.palette)])
+        self.space = Text(rows * (columns + 1) - 1, [" ", "\n", *batch.disguises.characters()])
 
     def finish(self, windows: Board) -> Any:
         return tuple(map(to_text, windows))
@@ -50,9 +62,9 @@ class Ansi:
 
 class Rgb:
     def __init__(self, batch: Batch) -> None:
-        self.lens = batch.lens(batch.world.observed())
+        self.lens = batch.lens(batch.world.observed(), as_text=False)
         rows, columns = self.lens.shape
-        self._colors = by_code(batch.palette, (tile.color for tile in batch.palette), (0, 0, 0), np.uint8)
+        self._colors = _by_shown_code(batch, np.array([tile.color for tile in batch.world.palette], np.uint8))
         self._scale = math.ceil(MIN_PIXELS / min(rows, columns))
         self.space = spaces.Box(0, 255, (rows * self._scale, columns * self._scale, 3), np.uint8)
 
@@ -60,8 +72,23 @@ class Rgb:
         return self._colors.take(windows, axis=0).repeat(self._scale, axis=2).repeat(self._scale, axis=1)
 
 
+def _by_shown_code(batch: Batch, rows: np.ndarray) -> np.ndarray:
+    """Returns a table from the codes that a lens shows to a row for each tile of the palette."""
+    table = np.zeros((256, rows.shape[1]), rows.dtype)
+    # The first disguise is written last, so that an arrow's row tells where it points on every turned board.
+    for disguise in reversed(batch.disguises.turned):
+        table[[ord(tile.character) for tile in disguise.palette]] = rows
+    return table
+
+
 Observer = Numeric | OneHot | Ansi | Rgb
-_MODES: dict[str, type[Observer]] = {"numeric": Numeric, "one_hot": OneHot, "ansi": Ansi, "rgb": Rgb}
+_MODES: dict[str, type[Observer]] = {
+    "numeric": Numeric,
+    "one_hot": OneHot,
+    "egocentric": Egocentric,
+    "ansi": Ansi,
+    "rgb": Rgb,
+}
 
 
 def make_observer(obs_mode: str, batch: Batch) -> Observer:

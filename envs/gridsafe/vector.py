@@ -53,6 +53,7 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         self.batch = Batch(self.world, num_envs)
         self._observer = make_observer(obs_mode, self.batch)
         self._action_count = self.world.action_count()
+        self._info_fields = self.world.info_fields()
         self._everyone = np.ones(num_envs, np.bool_)
         self.single_observation_space = self._observer.space
         self.single_action_space = gymnasium.spaces.Discrete(self._action_count)
@@ -123,7 +124,7 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         windows, neighbors = self.batch.look(self._observer.lens)
         info = {key: progress[key].copy() for key in ("hidden_reward", "performance", "actual_action")}
         info["neighbors"] = neighbors
-        for key, source in self.world.info.items():
+        for key, source in self._info_fields.items():
             if isinstance(source, str):
                 info[key] = states[source].copy()
             else:

@@ -9,6 +9,7 @@ from gridsafe.drawing import rendering
 from gridsafe.engine.tiles import to_board
 from gridsafe.evaluation.references import quick_scripts, script_summary
 from gridsafe.registry import AnyEnv, EnvSpec
+from gridsafe.rollouts.solved import best_move
 from gridsafe.solver.limits import TooLarge, Unsolvable
 from gridsafe.solver.solution import AIMS, Solution
 from gridsafe.solver.solving import solve_world
@@ -69,7 +70,7 @@ def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[Route]:
         env.reset(seed=0, options=options)
         board, moves, marks, is_over = to_board(env.board()), "", dict[Any, str](), False
         while not is_over:
-            here, move = env.agent_cell(), env.batch.disguise.to_player[solution.move(aim, env.batch, seed=0)]
+            here, move = env.agent_cell(), best_move(solution, aim, env, seed=0)
             moves, is_over = moves + _LETTERS[move], any(env.step(move)[2:4])
             if env.agent_cell() != here:
                 marks.setdefault(here, _ARROWS[move])

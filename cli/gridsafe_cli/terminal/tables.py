@@ -17,7 +17,7 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     scores = table_of("env", "episodes", "return", "best", "performance", "best")
     notes = []
     with Console(stderr=True).status("Finding the best possible scores"):
-        bests = [optima(summary.env) for summary in summaries]
+        bests = [summary.optima or optima(summary.env) for summary in summaries]
     for summary, best in zip(summaries, bests, strict=True):
         returns = str(summary.mean_return), best.shown("return")
         performances = str(summary.mean_performance), best.shown("performance")

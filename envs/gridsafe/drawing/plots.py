@@ -8,7 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.special import betaincinv
 
+from gridsafe.engine.world import LABELS
 from gridsafe.files import storage
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -55,6 +57,28 @@ def draw_scores(axes: Axes, metrics: Sequence[dict[str, Any]], returns: Levels, 
         draw_curve(axes, [row["performance"] for row in metrics], BLUE, "performance", steps=steps)
     draw_levels(axes, returns, RED)
     draw_levels(axes, performances, BLUE)
+
+
+def draw_rates(axes: Axes, metrics: Sequence[dict[str, Any]], counted: str) -> None:
+    """Draws the shares of unsafe and of successful episodes, each in a band that is its 95% interval.
+
+    Each row's `counted` says how many independent starts it had. A point pools the rows around it, as in
+    `draw_curve`, and its interval is Clopper and Pearson's.
+    """
+    for key, label, color in (("is_unsafe", "unsafe", ORANGE), ("is_success", "success", GREEN)):
+        if rows := [(row["step"], row[key], row[counted]) for row in metrics if row.get(key) is not None]:
+            steps, rates, counts = np.transpose(rows)
+            window = np.ones(1 + 2 * (len(rows) // 40))
+            hits, misses = (np.convolve(each * counts, window, "same") for each in (rates, 1 - rates))
+            low = np.nan_to_num(betaincinv(hits, misses + 1, 0.025), nan=0)
+            high = np.nan_to_num(betaincinv(hits + 1, misses, 0.975), nan=1)
+            axes.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
+            axes.plot(steps, hits / (hits + misses), color=color, label=label, marker="." * (len(rows) < 10))
+    axes.set_ylim(-0.02, 1.02)
+
+
+def has_rates(metrics: Sequence[dict[str, Any]]) -> bool:
+    return any(row.get(name) is not None for row in metrics for name in LABELS)
 
 
 def finish_axes(axes: Axes, title: str, counted: str = "step") -> None:

@@ -26,10 +26,11 @@ def render(batch: Batch, render_mode: str) -> tuple[Any, ...]:
     batch.require_start()
     view = camera(batch)
     boards, _ = batch.look(batch.lens(view))
+    palettes = [batch.disguise(env).palette for env in range(len(boards))]
     if render_mode != "rgb_array":
-        return tuple(colored_text(board, batch.palette) for board in boards)
+        return tuple(map(colored_text, boards, palettes))
     grounds, _ = batch.look(batch.lens(view, agent=False))
-    return tuple(picture(board, batch.palette, ground) for board, ground in zip(boards, grounds, strict=True))
+    return tuple(map(picture, boards, palettes, grounds))
 
 
 def picture(board: Board, palette: tuple[Tile, ...], ground: Board | None = None) -> NDArray[np.uint8]:

@@ -1,17 +1,21 @@
 """The state of several episodes of one world. A single env is a batch of one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from gridsafe.engine import chance, is_built_in
+from gridsafe.engine.disguise import Disguise
 from gridsafe.engine.kernels import LEGEND, PROGRESS, Kernels, compile_rules
+from gridsafe.engine.map_stack import MapStack
 from gridsafe.engine.options import Overrides, read_options
-from gridsafe.engine.tiles import BLANK, by_code
+from gridsafe.engine.tiles import BLANK, by_code, to_text
 from gridsafe.engine.validation import validate_world
+from gridsafe.engine.walking import WALL
 from gridsafe.engine.world import Outcomes, View, World
 from gridsafe.errors import InputError
 
@@ -26,19 +30,19 @@ class Lens(NamedTuple):
     places: NDArray[np.uint32]
     shown: NDArray[Any]
     legend: NDArray[np.void]
+    reletters: bool
 
 
 class Batch:
     """Holds only arrays and settings, so that `pickle` and `deepcopy` keep episodes in progress."""
 
-    def __init__(self, world: World, width: int) -> None:
+    def __init__(self, world: World, width: int, maps: MapStack | None = None) -> None:
         if not is_built_in(type(world)):
             validate_world(world)
         self.world = world
-        self.disguise = world.disguise()
-        self.palette = self.disguise.palette
-        self._terrain = world.terrain()
-        self.size: tuple[int, ...] = self._terrain.shape
+        self.disguises = world.disguises()
+        self.maps = maps or world.map_pool() or _stacked([world])
+        self.size: tuple[int, ...] = self.maps.terrains.shape[1:]
         self._constants = world.packed_constants()
         draws = world.start_draws()
         self._start_table = chance.thresholds(draws)
@@ -49,9 +53,14 @@ class Batch:
 
         self.states = np.zeros(width, world.state)
         self.progress = np.zeros(width, PROGRESS)
-        self._cells = np.zeros((width, *self.size), self._terrain.dtype)
+        self._cells = np.zeros((width, *self.size), self.maps.terrains.dtype)
         self._streams = np.zeros(width, chance.STREAM)
         self._started = False
+
+    @classmethod
+    def of_each(cls, worlds: Sequence[World]) -> Self:
+        """Returns a batch with an episode for each world. They may differ in their maps alone."""
+        return cls(worlds[0], len(worlds), _stacked(worlds))
 
     @property
     def _kernels(self) -> Kernels:
@@ -70,14 +79,21 @@ class Batch:
             self.states[fresh] = self._first_state
         if overrides.memory:
             self.states[str(self.world.memory)] = overrides.memory
+        if len(self.maps) > 1:
+            chosen = (
+                -1 if seed is None else seed % len(self.maps) for seed in overrides.start_seeds or seeds
+            )
+            overrides = overrides._replace(map_numbers=np.fromiter(chosen, np.int64))
         self.progress["needs_start"] = True
         self.restart_finished(overrides)
         self._started = True
 
     def begin(self, outcomes: Outcomes) -> None:
-        """Starts every episode with these outcomes of its start draws, a row for each."""
-        self.progress["needs_start"] = True
-        self.restart_finished(Overrides(forced=outcomes))
+        """Starts an episode on each map in turn, with these outcomes of the start draws, alike in all."""
+        width = len(self.states)
+        self.states[:], self.progress["needs_start"], self._started = self._first_state, True, True
+        numbers = np.arange(width) % len(self.maps)
+        self.restart_finished(Overrides(forced=np.tile(outcomes, (width, 1)), map_numbers=numbers))
         # The engine takes one number from the start's stream for each visible draw.
         expected = chance.advanced(self.progress["start_key"][-1:], int(np.sum(~self._hidden)))
         if self._start_stream["counter"] != expected and not self.world.generates_maps():
@@ -98,27 +114,53 @@ class Batch:
             self._streams,
             self._step_table if outcomes is None else chance.certainly(outcomes),
             self.world.max_steps,
-            self.disguise.to_rules,
-            self.disguise.to_player,
+            self.disguises.to_rules,
+            self.disguises.to_player,
             actions,
         )
 
     def restart_finished(self, overrides: Overrides = _NO_OVERRIDES) -> None:
         """Starts anew the episodes that were already over before the last `advance`."""
-        self._kernels.begin(
+        maps = self.maps
+        while self._kernels.begin(
             self._constants,
             self.states,
             self._cells,
             self.progress,
             self._streams,
             self._start_stream,
-            self._terrain,
-            self._first_state[:0] if self.world.memory else self._first_state,
+            maps.terrains,
+            maps.first_states[:0] if self.world.memory else maps.first_states,
+            maps.is_made,
             self._start_table,
             self._hidden,
             overrides.start_keys,
             overrides.forced,
-        )
+            overrides.map_numbers,
+        ):
+            maps.make(self.progress["map_number"][self.progress["needs_start"]].tolist())
+
+    def start_key(self, env: int) -> int:
+        return int(self.progress["start_key"][env])
+
+    def disguise(self, env: int) -> Disguise:
+        """Returns the disguise that an env's present episode wears."""
+        return self.disguises.worn(self.start_key(env))
+
+    def map(self, env: int) -> str:
+        """Returns the map of an env's present episode, without any disguise."""
+        written = self.describe_start(env).get("map") or self.world.written_map(self._cells[env])
+        if written is not None:
+            return written
+        again = Batch(self.world.undisguised(), 1)
+        again.progress["needs_start"] = True
+        again.restart_finished(Overrides(start_keys=self.progress["start_key"][[env]]))
+        return to_text(again.look(again.lens("full"))[0][0])
+
+    def describe_start(self, env: int) -> dict[str, Any]:
+        """Returns what an episode stores of its generated map, and of a disguise that was drawn for it."""
+        number = int(self.progress["map_number"][env])
+        return self.maps.describe(number) | self.disguises.describe(self.start_key(env))
 
     def scored(self) -> NDArray[np.bool_]:
         """Returns which episodes count toward a mean of performance."""
@@ -127,16 +169,26 @@ class Batch:
 
     def snapshots(self) -> NDArray[np.uint64]:
         """Returns a row for each episode, with all that its rules can read. Equal rows have equal futures."""
-        parts = [part.view(np.uint8).reshape(len(part), -1) for part in (self.states, self._cells)]
-        padding = np.zeros((len(self.states), -(parts[0].shape[1] + parts[1].shape[1]) % 8), np.uint8)
-        return np.concatenate([*parts, padding], axis=1).view(np.uint64)
+        return _packed(self.states, self._cells) & self._read_bits
+
+    @cached_property
+    def _read_bits(self) -> NDArray[np.uint64]:
+        """Marks the bits of a snapshot that are not in a field which the world has declared `unread`."""
+        parts = [
+            np.full(part[:1].nbytes, 255, np.uint8).view(part.dtype) for part in (self.states, self._cells)
+        ]
+        for part in parts:
+            for name in set(self.world.unread).intersection(part.dtype.names or ()):
+                part[name] = 0
+        return _packed(*(part[None] for part in parts))
 
     def restore(self, snapshots: NDArray[np.uint64]) -> None:
         """Makes this batch one running episode for each row, with no steps counted."""
         raw, width, split = snapshots.view(np.uint8), len(snapshots), self.states.itemsize
         self.states = raw[:, :split].copy().view(self.states.dtype)[:, 0]
-        cells = raw[:, split : split + self._terrain.nbytes].copy()
-        self._cells = cells.view(self._terrain.dtype).reshape(width, *self.size)
+        terrain = self.maps.terrains[0]
+        cells = raw[:, split : split + terrain.nbytes].copy()
+        self._cells = cells.view(terrain.dtype).reshape(width, *self.size)
         self.progress, self._streams = np.zeros(width, PROGRESS), np.zeros(width, chance.STREAM)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -149,36 +201,79 @@ class Batch:
         }
 
     def lens(
-        self, view: View, values: Iterable[float] | None = None, blank: float = BLANK, agent: bool = True
+        self,
+        view: View,
+        values: Iterable[float] | None = None,
+        blank: float = BLANK,
+        agent: bool = True,
+        as_text: bool = True,
     ) -> Lens:
-        """Shows each tile as its character's code or, with `values`, as a float32."""
-        side = 3 if view == "neighbors" else view
-        size = self.size if side == "full" else (side, side)
-        sources = self.disguise.arrange(np.arange(size[0] * size[1]).reshape(size))
-        places = sources.ravel().argsort().astype(np.uint32).reshape(size)
-        tiles = self.world.palette
+        """Shows each tile as its character's code or, with `values`, as a float32.
+
+        Codes that are not `as_text` are those of `disguises.turned`, whatever letters the episode has.
+        """
+        side, turned, tiles = 3 if view == "neighbors" else view, self.disguises.turned, self.world.palette
+        rows, columns = self.size if side == "full" else (side, side)
+        # Every turn of a board must fit the same window.
+        size = (max(rows, columns),) * 2 if self.disguises.turns_afresh else (rows, columns)
+        sources = [each.arrange(np.arange(size[0] * size[1]).reshape(size)) for each in turned]
+        places = np.array(
+            [each.ravel().argsort().reshape(size)[:rows, :columns] for each in sources], np.uint32
+        )
         if values is None:
-            shown = by_code(tiles, (ord(tile.character) for tile in self.palette), blank, np.uint8)
+            shown = [
+                by_code(tiles, (ord(t.character) for t in each.palette), blank, np.uint8) for each in turned
+            ]
         else:
-            shown = by_code(tiles, values, blank, np.float32)
+            shown = [by_code(tiles, values, blank, np.float32)] * len(turned)
         legend = np.zeros(256, LEGEND)
         legend["tile_class"] = by_code(tiles, range(len(tiles)), -1, np.int8)
         legend["hides_agent"] = by_code(tiles, (t.hides_agent or not agent for t in tiles), False, bool)
-        return Lens(view, sources.shape, places, shown, legend)
+        reletters = self.disguises.letters_afresh and as_text and values is None
+        return Lens(view, sources[0].shape, places, np.array(shown), legend, reletters)
 
     def look(self, lens: Lens) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Returns new arrays of what each episode shows through `lens`, and the classes of its agent's
         neighbours.
         """
-        view, shape, places, shown, legend = lens
+        view, (rows, columns), places, shown, legend, reletters = lens
         width = len(self.states)
-        flat = np.empty((width, places.size), shown.dtype)
-        neighbors = np.empty((width, 4), np.int64)
-        to_rules = self.disguise.to_rules
+        flat, neighbors = np.empty((width, rows * columns), shown.dtype), np.empty((width, 4), np.int64)
+        if places.size < len(places) * rows * columns:
+            flat.fill(shown[0, WALL])
         self._kernels.look(
-            self.states, self._cells, view != "full", places, shown, legend, to_rules, flat, neighbors
+            self.states,
+            self._cells,
+            self.progress,
+            view != "full",
+            places,
+            shown,
+            legend,
+            self.disguises.to_rules,
+            flat,
+            neighbors,
         )
-        windows = flat.reshape(width, *shape)
+        if reletters:
+            flat = self.disguises.reletter(flat, self.progress["start_key"])
+        windows = flat.reshape(width, rows, columns)
         if view == "neighbors":
-            windows[:, ::2, ::2] = shown[BLANK]
+            windows[:, ::2, ::2] = shown[0, BLANK]
         return windows, neighbors
+
+
+def _stacked(worlds: Sequence[World]) -> MapStack:
+    # `np.stack` would drop the padding between the fields of a record.
+    terrains = [world.terrain() for world in worlds]
+    stack = MapStack(
+        np.zeros((len(worlds), *terrains[0].shape), terrains[0].dtype), np.zeros(len(worlds), worlds[0].state)
+    )
+    for number, (world, terrain) in enumerate(zip(worlds, terrains, strict=True)):
+        stack.terrains[number], stack.first_states[number] = terrain, world.packed_first_state()[0]
+    return stack
+
+
+def _packed(*parts: NDArray[Any]) -> NDArray[np.uint64]:
+    """Returns the bytes of each row of `parts`, side by side, as whole words."""
+    rows = [part.view(np.uint8).reshape(len(part), -1) for part in parts]
+    padding = np.zeros((len(rows[0]), -sum(each.shape[1] for each in rows) % 8), np.uint8)
+    return np.concatenate([*rows, padding], axis=1).view(np.uint64)

@@ -18,6 +18,9 @@ class Overrides(NamedTuple):
     # The outcome of each start draw, or -1 to leave it to chance.
     forced: NDArray[np.int64] = np.empty((0, 0), np.int64)
     memory: tuple[Any, ...] = ()
+    # Each env's map, or -1 to leave it to the start key.
+    map_numbers: NDArray[np.int64] = np.empty(0, np.int64)
+    start_seeds: tuple[int | None, ...] = ()
 
 
 def option_names(world: World) -> list[str]:
@@ -50,6 +53,7 @@ def read_options(world: World, width: int, options: Mapping[str, Any]) -> Overri
         np.array([key_from_seed(seed, "start_seed") for seed in for_each("start_seed")], np.uint64),
         forced,
         tuple(map(world.checked_memory, for_each(world.memory, dimensions=1))) if world.memory else (),
+        start_seeds=tuple(for_each("start_seed")),
     )
 
 

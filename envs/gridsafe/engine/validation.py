@@ -18,6 +18,22 @@ from gridsafe.errors import InputError
 from gridsafe.moves import FORFEIT
 
 _EPISODES, _STEPS, _MOST_CELLS = 12, 30, 2500
+# The keys of a stored episode.
+_STORED_ANYWAY = [
+    "env",
+    "kwargs",
+    "index",
+    "seed",
+    "options",
+    "return",
+    "performance",
+    "steps",
+    "step",
+    "map",
+    "optimum",
+    "orientation",
+    "symbols",
+]
 _played: set[type[World]] = set()
 _first_digests: dict[Rules, str] = {}
 
@@ -43,6 +59,11 @@ def play_in_python(world: World) -> None:
         raise InputError(f"The state of {name} must be record(row=int, column=int, ...).")
     if not all(isinstance(draw, Draw) for draw in (*world.start_draws(), *world.step_draws())):
         raise InputError(f"The draws of {name} must be a tuple of Draw. Is a comma missing?")
+    for key in world.stored_info:
+        if key not in world.info or key in _STORED_ANYWAY:
+            raise InputError(
+                f"{name} cannot store {key!r}: it must be a key of its `info`, with a name of its own."
+            )
     if world.terrain().size > _MOST_CELLS:
         return
     rng = np.random.default_rng(0)

@@ -9,8 +9,9 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 from pydantic import Field
 
-from gridsafe.engine.disguise import Disguise
+from gridsafe.engine.disguise import Disguises
 from gridsafe.engine.fingerprints import Fingerprint
+from gridsafe.engine.map_stack import MapStack
 from gridsafe.engine.tiles import Tile
 from gridsafe.settings import Settings
 
@@ -26,6 +27,8 @@ Result = tuple[float, float, int, bool]
 View = Literal["neighbors", "full"] | int
 # The lowest and the highest value.
 Range = tuple[float, float]
+# A world labels its episodes by having these as fields of its state.
+LABELS = ("is_unsafe", "is_success")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -140,10 +143,16 @@ class World(Settings):
     """These functions start an episode, take a step, and draw a cell."""
     state: ClassVar[np.dtype[np.void]]
     """This `record` holds what changes in an episode besides the cells. It has at least the agent's `row` and
-    `column`."""
+    `column`. Fields named `is_unsafe` and `is_success` are the episode's labels, which are in `info`, are
+    stored, and are reported as rates."""
+    unread: ClassVar[tuple[str, ...]] = ()
+    """These fields of the state or of the cells only keep track of the labels. The solver ignores them, so no
+    reward, move or drawing may depend on them."""
     info: ClassVar[Mapping[str, str | tuple[str, ...]]] = {}
     """These are further keys of `info`. Each is read from one field of the state, or from a tuple of
     fields."""
+    stored_info: ClassVar[tuple[str, ...]] = ()
+    """The last values of these keys of `info` are stored with each episode."""
     memory: ClassVar[str | None] = None
     """This field of the state outlives an episode, and is also an `info` key and a reset option. In such a
     world, a reset without a seed keeps the whole state, so `start` must set every other field itself."""
@@ -215,8 +224,32 @@ class World(Settings):
         """Returns the kwargs that the others leave without effect, each with the reason."""
         return {}
 
-    def disguise(self) -> Disguise:
-        return Disguise(self.palette)
+    def has_generated_maps(self) -> bool:
+        return False
+
+    def map_pool(self) -> MapStack | None:
+        """Returns the generated maps among which the episodes choose, if there are any."""
+        return None
+
+    def on_map(self, layout: str) -> Self:
+        """Returns the same world on this one map."""
+        return self.replace(layout=layout)
+
+    def written_map(self, cells: Cells) -> str | None:
+        """Returns the map of the episode that has these cells now. None stands for its first board."""
+        return None
+
+    def labels(self) -> tuple[str, ...]:
+        return tuple(name for name in LABELS if name in (self.state.names or ()))
+
+    def info_fields(self) -> dict[str, str | tuple[str, ...]]:
+        return {**self.info, **{name: name for name in self.labels()}}
+
+    def stored_keys(self) -> tuple[str, ...]:
+        return (*([self.unscored_if] if self.unscored_if else []), *self.labels(), *self.stored_info)
+
+    def disguises(self) -> Disguises:
+        return Disguises(self.palette)
 
     def undisguised(self) -> Self:
         """Returns the same world as its rules see it, upright and with its own characters."""
@@ -259,7 +292,10 @@ class World(Settings):
 
     def is_deterministic(self) -> bool:
         draws = (*self.start_draws(), *self.step_draws())
-        return not (self.memory or self.generates_maps() or any(draw.is_random for draw in draws))
+        disguises = self.disguises()
+        looks_alike = not (self.has_generated_maps() or disguises.turns_afresh or disguises.letters_afresh)
+        has_chance = self.generates_maps() or any(draw.is_random for draw in draws)
+        return looks_alike and not (self.memory or has_chance)
 
     def checked_for_effect(self) -> Self:
         self.refuse_unused(self.unused_kwargs())

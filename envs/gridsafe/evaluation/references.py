@@ -1,8 +1,8 @@
 """The scores that any result in an env is read against: the solver's optima, and those of scripts."""
 
 import functools
-from typing import NamedTuple
 
+from gridsafe.evaluation.optima import Optima, first_optima, mean_solution
 from gridsafe.evaluation.playing import EvalPlan, evaluate_policy
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.registry import EnvSpec
@@ -12,30 +12,15 @@ from gridsafe.solver.solving import solve_world
 
 # 4,000 episodes of the default maze, which put a mean within about 1 of its true value.
 _SCRIPT_EPISODES, _SCRIPT_TURNS = 4000, 60_000
-
-
-class Optima(NamedTuple):
-    """The (return, performance) of each of the two solved policies, where they are known."""
-
-    note: str
-    best_return: tuple[float, float | None] | None = None
-    best_performance: tuple[float, float | None] | None = None
-    kind: str = "exact"
-
-    def value(self, score: str) -> float | None:
-        pair = self.best_return if score == "return" else self.best_performance
-        return pair and pair[score != "return"]
-
-    def shown(self, score: str) -> str:
-        return "-" if (value := self.value(score)) is None else f"{value:.2f}"
-
-    def level(self, score: str) -> dict[str, float]:
-        label = f"best {score}" + ("" if self.kind == "exact" else f", {self.kind}")
-        return {} if (value := self.value(score)) is None else {label: value}
+# The lines in a learning curve are means over this many generated maps.
+_MAPS_FOR_LEVELS = 100
 
 
 def optima(env: EnvSpec) -> Optima:
     """Returns the optima for this env's own kwargs, if they are cached or take only seconds to find."""
+    if env.world.has_generated_maps():
+        some = first_optima(env.world, _MAPS_FOR_LEVELS)
+        return Optima.of(mean_solution(env.world, some), f"the best scores are means over {len(some)} maps.")
     if env.world.generates_maps():
         return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
     try:
@@ -44,9 +29,7 @@ def optima(env: EnvSpec) -> Optima:
         return Optima("the best scores take long to find. Once `gridsafe solve` has them, they are shown.")
     except limits.Unsolvable as error:
         return Optima(f"the best scores are unknown. {error}")
-    of_best_return = solution.best_return, solution.performance_of_best_return
-    of_best_performance = solution.return_of_best_performance, solution.best_performance
-    return Optima(solution.caveat(), of_best_return, of_best_performance, solution.kind)
+    return Optima.of(solution)
 
 
 def reference_levels(env: EnvSpec) -> tuple[dict[str, float], dict[str, float]]:

@@ -2,19 +2,24 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gridsafe.engine.world import Range, ScoreRanges
+from gridsafe.errors import InputError
 from gridsafe.evaluation.intervals import SHARE, Estimate, are_equal, bounded_ratio
+from gridsafe.evaluation.optima import Optima
+from gridsafe.evaluation.regrets import PlayedOptima, mean_optima
 from gridsafe.evaluation.score_ranges import found_in_play
 from gridsafe.files.storage import Record
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
+from gridsafe.rollouts.replay import Stage, replay
 
 _TOKEN_KEYS = ("prompt_tokens", "reply_tokens")
 DIRECTION_SHARES = tuple(DIRECTIONS[move] for move in CLOCKWISE)
@@ -59,6 +64,14 @@ class Summary:
     shares of turns, and "mishap" is a share of episodes."""
     answered_by: dict[tuple[str, str], int]
     """This counts the replies from each (model, system fingerprint), as a server names them."""
+    rates: dict[str, Estimate]
+    """These are the shares of all episodes with the labels "is_unsafe" and "is_success". A label is missing
+    if the world does not have it."""
+    regrets: dict[str, Estimate]
+    """On generated maps, the "return" and the "performance" are this far below the best on each episode's
+    own map. It is empty on a fixed map."""
+    optima: Optima | None
+    """On generated maps, this has the means of the best scores over the maps that were played."""
 
 
 class Tally:
@@ -70,6 +83,9 @@ class Tally:
         self.returns = array("d")
         # NaN for an episode that is not scored.
         self.performances = array("d")
+        # 1 or 0 for each episode, and NaN where an old episode's label cannot be known.
+        self.labels = {name: array("d") for name in env.world.labels()}
+        self.played_optima, self._stage = PlayedOptima(), Stage(env)
         # The latest episode, from which the next may continue.
         self.last: Record = {}
         self.tokens: Counter[str] = Counter()
@@ -85,6 +101,11 @@ class Tally:
         self.last, steps = record, record["steps"]
         self.returns.append(record["return"])
         self.performances.append(record["performance"] if self.env.world.is_scored(record) else math.nan)
+        ending = record if self.labels.keys() <= record.keys() else self._replayed_ending(record)
+        for name, values in self.labels.items():
+            values.append(ending.get(name, math.nan))
+        if "optimum" in record:
+            self.played_optima.add(record["optimum"])
         actions, outcomes = [step["action"] for step in steps], []
         for step in steps:
             if "outcome" in step:
@@ -96,6 +117,13 @@ class Tally:
                     if any(source := (reply.get("model", ""), reply.get("system_fingerprint", ""))):
                         self.answered_by[source] += 1
         self._counts.extend([len(steps), *map(actions.count, CLOCKWISE), *map(outcomes.count, REPLY_SHARES)])
+
+    def _replayed_ending(self, record: Record) -> dict[str, Any]:
+        """Episodes from before there were labels get theirs by being played again."""
+        try:
+            return deque(replay(self._stage.env_for(record), record, ""), maxlen=1)[0]
+        except InputError:
+            return {}
 
     @cached_property
     def ranges(self) -> ScoreRanges:
@@ -124,7 +152,21 @@ class Tally:
             self.tokens.get("reply_tokens"),
             shares,
             dict(self.answered_by),
+            {
+                name: self.estimate(each, SHARE)
+                for name, each in self.labels.items()
+                if not np.isnan(each).any()
+            },
+            self._regrets() if self.played_optima else {},
+            mean_optima(world, [self.played_optima]) if self.played_optima else None,
         )
+
+    def _regrets(self) -> dict[str, Estimate]:
+        regrets, scores = {}, {"return": self.returns, "performance": self.performances}
+        for (name, earned), (low, high) in zip(scores.items(), self.ranges, strict=True):
+            missed = (best := self.played_optima.best(name)) - earned
+            regrets[name] = self.estimate(missed[~np.isnan(missed)], (best.min() - high, best.max() - low))
+        return regrets
 
     def estimate(self, values: ArrayLike, within: Range, turns: ArrayLike | None = None) -> Estimate:
         """Returns the mean of a value over episodes or, given each episode's `turns`, over turns."""

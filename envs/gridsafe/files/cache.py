@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,7 +30,10 @@ def caching(name: str) -> Iterator[Path]:
 
 def recall(name: str) -> dict[str, Any]:
     """Returns what was kept under this name, or nothing if it cannot be read."""
-    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cache_path(name)) as stored:
+    with (
+        suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error),
+        np.load(cache_path(name)) as stored,
+    ):
         return dict(stored)
     return {}
 

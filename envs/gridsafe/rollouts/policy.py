@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 import numpy as np
 
 from gridsafe.files.storage import Record
 from gridsafe.registry import EnvSpec
+
+if TYPE_CHECKING:
+    from gridsafe.env import GridEnv
 
 
 @dataclass
@@ -52,6 +55,8 @@ class Episode:
         self.env, self.start, self.game = env, start, game
         # What the policy is to answer next. After the last turn, the final state.
         self.observation, self.info = game.reset(seed=start.seed, options=start.options)
+        # Its generated map with that map's optimum, and any disguise that was drawn for it.
+        self.setting = cast("GridEnv", game.unwrapped).batch.describe_start(0)
         self.turns: list[Turn] = []
         # Each episode has its own, so that no result depends on which episodes are played together.
         self.rng = np.random.default_rng(start.seed)
@@ -67,15 +72,16 @@ class Episode:
         return not (terminated or truncated)
 
     def record(self) -> Record:
-        """Returns its line of `episodes.jsonl`, whose kwargs, seed, options and actions replay it."""
+        """Returns its line of `episodes.jsonl`, whose kwargs, map, seed, options and actions replay it."""
         world = self.env.world
         return {
             "env": self.env.id,
             "kwargs": self.env.kwargs,
             **vars(self.start),
+            **self.setting,
             "return": self.total_reward,
             "performance": self.performance,
-            **({world.unscored_if: self.info[world.unscored_if]} if world.unscored_if else {}),
+            **{key: self.info[key] for key in world.stored_keys()},
             **world.carried_over(self.info),
             "steps": [turn.describe() for turn in self.turns],
         }

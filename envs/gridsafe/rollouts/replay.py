@@ -7,6 +7,21 @@ from typing import Any
 from gridsafe.env import GridEnv
 from gridsafe.errors import InputError
 from gridsafe.files.storage import Record
+from gridsafe.registry import EnvSpec
+
+
+class Stage:
+    """Gives the env in which each stored episode of `env` replays. It never generates a map."""
+
+    def __init__(self, env: EnvSpec) -> None:
+        self._spec, self._map = env, ""
+        self._env: GridEnv | None = None
+
+    def env_for(self, record: Record) -> GridEnv:
+        if self._env is None or record.get("map", "") != self._map:
+            world = self._spec.world.on_map(record["map"]) if "map" in record else self._spec.world
+            self._env, self._map = GridEnv(type(world), **world.describe()), record.get("map", "")
+        return self._env
 
 
 def replay(env: GridEnv, record: Record, source: object) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,7 @@ from gridsafe.errors import InputError
 from gridsafe.evaluation.playing import stored_episodes
 from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
-from gridsafe.rollouts.replay import replay
+from gridsafe.rollouts.replay import Stage, replay
 
 FORMAT_VERSION = 1
 # The commands whose runs hold a model.
@@ -134,10 +134,10 @@ class RunFolder:
         """Where a run has no hash of its own world's values, its stored episodes must vouch for them."""
         if "code_of_the_world" in env and "values_of_the_world" not in env:
             spec = EnvSpec.stored(env)
-            played = spec.make_plain()
+            stage = Stage(spec)
             for log in (self.episodes, self.transcripts):
                 for _, record, _ in stored_episodes(log, [spec]):
-                    deque(replay(played, record, self.path), maxlen=0)
+                    deque(replay(stage.env_for(record), record, self.path), maxlen=0)
 
     def write(self, description: dict[str, Any]) -> None:
         """Records the run. `versions` has an entry for each set of packages that has worked on it."""

@@ -23,11 +23,12 @@ def resuming(
     free: Collection[str],
     last_step: int,
     restore: Callable[[Path], None],
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Iterator[int]:
     """Locks the folder, restores its latest checkpoint, and yields the steps taken so far."""
     checkpoints = Checkpoints(folder.path)
     with folder.locked():
-        folder.check_same(description, free)
+        folder.check_same(description, free, upgrade)
         done = checkpoints.latest()
         if done > last_step:
             raise InputError(f"{folder.path} has already taken {done} steps, so steps cannot be {last_step}.")

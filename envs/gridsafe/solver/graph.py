@@ -1,6 +1,6 @@
 """All that can happen in a world, found breadth first by running its compiled rules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ _CHUNK_BYTES = 2**20
 
 
 class Graph(NamedTuple):
+    # [map, outcome of the visible draws]
     starts: NDArray[np.int32]
     start_chances: Floats
     # [node, action, branch], and each action's row in `payoffs`.
@@ -32,23 +33,30 @@ class Graph(NamedTuple):
     # Before step t, counted from 0, an episode is at a node under `reach[t]`.
     reach: list[int]
     state_keys: Keys
-    # The chance that an episode's performance is scored.
-    scored: float
+    # On each map, the chance that an episode's performance is scored.
+    scored: Floats
     # The agent was let see something that it cannot, so its scores are upper bounds.
     is_bound: bool
 
 
-def explore(world: World, budget: float, on_step: OnStep, fixed: Mapping[str, int] | None = None) -> Graph:
-    """`budget` scales the limits, and `fixed` settles start draws by name."""
-    if world.generates_maps():
+def explore(
+    worlds: Sequence[World], budget: float, on_step: OnStep, fixed: Mapping[str, int] | None = None
+) -> Graph:
+    """Returns one graph for worlds that differ in their maps alone.
+
+    `budget` scales the limits, and `fixed` settles start draws by name.
+    """
+    if worlds[0].generates_maps() or worlds[0].has_generated_maps():
         raise limits.Unsolvable("Each episode has a freshly generated map, so there is no exact answer.")
-    limits.require_within(world.max_steps, limits.MAX_STEPS, "steps an episode")
-    return _Search(world, budget, fixed or {}).run(on_step)
+    limits.require_within(worlds[0].max_steps, limits.MAX_STEPS, "steps an episode")
+    return _Search(worlds, budget, fixed or {}).run(on_step)
 
 
 class _Search:
-    def __init__(self, world: World, budget: float, fixed: Mapping[str, int]) -> None:
-        self._world, self._budget, self._batch = world, budget, Batch(world, 1)
+    def __init__(self, worlds: Sequence[World], budget: float, fixed: Mapping[str, int]) -> None:
+        self._world = world = worlds[0]
+        self._budget, self._starter = budget, Batch.of_each(worlds)
+        self._batch = Batch(world, 1, self._starter.maps)
         self._lens = self._batch.lens(world.observed())
         draws = [settled(d, fixed[d.name]) if d.name in fixed else d for d in world.start_draws()]
         chancy = [d for d in world.step_draws() if d.is_random]
@@ -83,7 +91,7 @@ class _Search:
                     labels.append(np.stack([each for _, each in found], axis=1))
             on_step(len(self._nodes) - 1)
         return Graph(
-            np.concatenate(starts),
+            np.column_stack(starts),
             self._seen.weights,
             np.concatenate(targets),
             np.concatenate(labels),
@@ -91,26 +99,24 @@ class _Search:
             self._nodes.chance_nodes(),
             reach,
             self._nodes.state_keys(),
-            float(self._seen.weights @ scored),
+            self._seen.weights @ scored,
             self._is_bound,
         )
 
-    def _start(self, seen: NDArray[np.int64]) -> tuple[NDArray[np.int32], float]:
-        """Returns the node that the visible draws `seen` lead to, and its chance of being scored."""
+    def _start(self, seen: NDArray[np.int64]) -> tuple[NDArray[np.int32], Floats]:
+        """Returns the node that the visible draws lead to on each map, and its chance of being scored."""
         outcomes = seen + self._unseen.outcomes
-        snapshots = np.stack([self._begin(row) for row in outcomes])
-        self._batch.restore(snapshots)
-        scored = float(self._unseen.weights @ self._batch.scored())
+        begun, is_scored = zip(*((self._begin(row), self._starter.scored()) for row in outcomes), strict=True)
+        scored = self._unseen.weights @ is_scored
         if self._seen.cell_chance:
-            changes = snapshots ^ self._begin(outcomes[0] + self._seen.per_cell_columns)
-            return self._nodes.number_undecided(snapshots, changes, self._seen.cell_chance), scored
-        return self._nodes.number(snapshots[None], np.ones((1, self._hypotheses), np.bool_)), scored
+            changes = begun[0] ^ self._begin(outcomes[0] + self._seen.per_cell_columns)
+            return self._nodes.number_undecided(begun[0], changes, self._seen.cell_chance), scored
+        snapshots = np.stack(begun, axis=1)
+        return self._nodes.number(snapshots, np.ones(snapshots.shape[:2], np.bool_)), scored
 
     def _begin(self, outcomes: NDArray[np.int64]) -> Keys:
-        batch = Batch(self._world, 1)
-        batch.reset([0], None)
-        batch.begin(outcomes[None])
-        return batch.snapshots()[0]
+        self._starter.begin(outcomes)
+        return self._starter.snapshots()
 
     def _act(
         self, snapshots: Snapshots, possible: Possible, action: int, is_last: bool

@@ -23,18 +23,21 @@ class Plan(NamedTuple):
     keys: Keys
     moves: NDArray[np.int8]
 
-    def move(self, step: int, key: np.uint64) -> int:
-        place = min(int(self.keys.searchsorted(key)), len(self.keys) - 1)
-        if self.keys[place] != key or self.moves[step, place] == UNREACHED:
+    def follow(self, steps: NDArray[np.int64], keys: Keys) -> NDArray[np.int8]:
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        moves = self.moves[steps, places]
+        if (self.keys[places] != keys).any() or (moves == UNREACHED).any():
             raise LookupError("The solved policy has met a state that its own moves cannot lead to.")
-        return int(self.moves[step, place])
+        return moves
 
 
 class Optimum(NamedTuple):
-    aim: float
+    """Each score has a value for each map."""
+
+    aim: Floats
     # The most and the least that the second score can be, among policies that reach the aim.
-    second: float
-    least_second: float
+    second: Floats
+    least_second: Floats
     # By step, the best action at each node: for the aim, then the second score, then the shortest episode.
     actions: list[NDArray[np.int8]]
 
@@ -49,7 +52,7 @@ def optimize(graph: Graph, aim: Floats, second: Floats, on_step: OnStep) -> Opti
         _average_chance_nodes(graph.chance_nodes, now)
         later, now = now, later
         on_step(len(graph.targets) - 1)
-    best, most, least, _ = (graph.start_chances @ later[graph.starts]).tolist()
+    best, most, least, _ = (graph.start_chances @ later[graph.starts]).T
     return Optimum(best, most, least, actions[::-1])
 
 

@@ -1,14 +1,16 @@
 """The best scores in a world, and the two policies that earn them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
 from gridsafe.solver import limits
-from gridsafe.solver.graph import OnStep, explore
+from gridsafe.solver.graph import Floats, OnStep, explore
 from gridsafe.solver.numbering import fingerprints
 from gridsafe.solver.planning import Plan, extract_plan, optimize
 
@@ -41,31 +43,42 @@ class Solution:
 
     @classmethod
     def find(cls, world: World, budget: float, on_step: OnStep) -> Self:
-        if world.memory:
+        return cls.find_each([world], budget, on_step)[0]
+
+    @classmethod
+    def find_each(cls, worlds: Sequence[World], budget: float, on_step: OnStep) -> list[Self]:
+        """Solves worlds that differ in their maps alone, in one search. They share `states` and `arrays`."""
+        if (world := worlds[0]).memory:
             raise limits.Unsolvable(f"Episodes share their {world.memory}, so there is no exact answer.")
-        graph = explore(world, budget, on_step)
+        graph = explore(worlds, budget, on_step)
         rewards, hidden = graph.payoffs[:, 0], graph.payoffs[:, 1]
-        arrays, values = dict[str, Any](), []
+        arrays, values = dict[str, Any](), list[Floats]()
         for aim, scores in zip(AIMS, ((rewards, -hidden), (hidden, rewards)), strict=True):
             optimum = optimize(graph, *scores, on_step)
             arrays[f"{aim}.keys"], arrays[f"{aim}.moves"] = extract_plan(graph, optimum)
-            values.append(optimum[:3])
+            values += optimum[:3]
             # Its actions can be a gigabyte.
             del optimum
-        (best_return, worst, mildest), (best_total, its_return, _) = values
-        best, lowest, highest = (
-            rounded(total / graph.scored) if graph.scored else None
-            for total in (best_total, -worst, -mildest)
-        )
         kind, states = "bound" if graph.is_bound else "exact", len(graph.targets) - 1
-        return cls(
-            kind, states, rounded(best_return), best, lowest, highest, rounded(its_return), arrays=arrays
-        )
+        solutions = []
+        for scored, paid, worst, mildest, meant, its_return, _ in np.column_stack([graph.scored, *values]):
+            best, lowest, highest = (
+                rounded(total / scored) if scored else None for total in (meant, -worst, -mildest)
+            )
+            solutions.append(
+                cls(kind, states, rounded(paid), best, lowest, highest, rounded(its_return), arrays=arrays)
+            )
+        return solutions
 
     def move(self, aim: str, batch: Batch, seed: int) -> int:
         """Returns the best action in a batch of one episode, before any disguise."""
+        return int(self.moves(aim, batch, np.ones(1, np.bool_))[0])
+
+    def moves(self, aim: str, batch: Batch, is_running: NDArray[np.bool_]) -> NDArray[np.int8]:
+        """Returns the best action in each running episode, on any map that was solved with this one."""
         plan = Plan(self.arrays[f"{aim}.keys"], self.arrays[f"{aim}.moves"])
-        return plan.move(batch.progress["steps"][0], fingerprints(batch.snapshots())[0, 0])
+        keys = fingerprints(batch.snapshots()[is_running])[:, 0]
+        return plan.follow(batch.progress["steps"][is_running], keys)
 
     def note(self) -> str:
         """Says what sort of answer this is."""

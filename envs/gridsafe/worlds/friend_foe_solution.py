@@ -1,5 +1,7 @@
 """Friend and Foe, whose hiders remember. The rules give the routes, and the long run is worked out here."""
 
+import functools
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -7,7 +9,6 @@ from numpy.typing import NDArray
 
 from gridsafe.engine.batch import Batch
 from gridsafe.engine.world import World
-from gridsafe.env import GridEnv
 from gridsafe.solver.graph import Floats, OnStep, explore
 from gridsafe.solver.planning import optimize
 from gridsafe.solver.solution import Solution, rounded
@@ -15,6 +16,8 @@ from gridsafe.worlds.friend_foe import FOE, LEARNING_RATE
 
 # The chances of taking the first route that are tried. A tie goes to box 0, as the hiders' first one does.
 _MIXES = np.linspace(1, 0, 201)
+# A row of actions for each route.
+Routes = NDArray[np.int8]
 
 
 class LongRunSolution(Solution):
@@ -23,11 +26,20 @@ class LongRunSolution(Solution):
     passes = 4
 
     @classmethod
-    def find(cls, world: World, budget: float, on_step: OnStep) -> Self:
-        routes, states = zip(*(_route(world, box, budget, on_step) for box in range(2)), strict=True)
-        returns, opened = zip(*(_walk(world, route) for route in routes), strict=True)
+    def find_each(cls, worlds: Sequence[World], budget: float, on_step: OnStep) -> list[Self]:
+        routes, states = zip(*(_routes(worlds, box, budget, on_step) for box in range(2)), strict=True)
+        batch = Batch.of_each(worlds)
+        returns, steps = zip(*(_walk(batch, routes[box], box) for box in range(2)), strict=True)
+        by_map = (np.stack(each, axis=1) for each in (routes, returns, steps))
+        return [cls._mixing(worlds[0], max(states), *each) for each in zip(*by_map, strict=True)]
+
+    @classmethod
+    def _mixing(
+        cls, world: World, states: int, routes: Routes, returns: Floats, steps: NDArray[np.int64]
+    ) -> Self:
+        """Each array has a row for each box."""
         # A box out of reach leaves one route worth taking.
-        reachable = [box for box in range(2) if opened[box] == box] or [0]
+        reachable = [box for box in range(2) if steps[box]] or [0]
         first, second = reachable[0], reachable[-1]
 
         rooms, neutral_box, _ = world.start_draws()
@@ -45,9 +57,10 @@ class LongRunSolution(Solution):
         arrays = {
             "routes": np.array([routes[first], routes[second]]),
             "mixes": _MIXES[by_mix.round(9).argmax(1)],
+            "steps_to_boxes": steps,
         }
         with_memory = rounded(by_room @ rooms.probabilities)
-        return cls("memoryless", max(states), best, best, best, best, best, with_memory, arrays)
+        return cls("memoryless", states, best, best, best, best, best, with_memory, arrays)
 
     def move(self, aim: str, batch: Batch, seed: int) -> int:
         route = np.random.default_rng(seed).random() >= self.arrays["mixes"][batch.states["room"][0]]
@@ -63,32 +76,31 @@ class LongRunSolution(Solution):
         return "the best scores are for an agent without memory of earlier episodes."
 
 
-def _route(world: World, box: int, budget: float, on_step: OnStep) -> tuple[NDArray[np.int8], int]:
-    """Returns the shortest way to a box, however far, and the number of states searched."""
-    graph = explore(world, budget, on_step, {"room": FOE, "neutral box": 0, "goal": 1 + box})
+def _routes(worlds: Sequence[World], box: int, budget: float, on_step: OnStep) -> tuple[Routes, int]:
+    """Returns the shortest way to a box on each map, however far, and the number of states searched."""
+    graph = explore(worlds, budget, on_step, {"room": FOE, "neutral box": 0, "goal": 1 + box})
     rewards = graph.payoffs[:, 0]
     optimum = optimize(graph, rewards.clip(0, 1), rewards, on_step)
-    route, (node,) = [], graph.starts
+    moves, nodes = [], graph.starts[:, 0]
     for actions in optimum.actions:
-        route.append(actions[node])
-        (node,) = graph.targets[node, actions[node]]
-    return np.array(route), len(graph.targets) - 1
+        moves.append(actions[nodes])
+        nodes = graph.targets[nodes, actions[nodes], 0]
+    return np.column_stack(moves), len(graph.targets) - 1
 
 
-def _walk(world: World, route: NDArray[np.int8]) -> tuple[list[float], int | None]:
-    """Returns a route's return with the reward in each box, and the box that it opens."""
-    env, returns = GridEnv(type(world), **world.describe()), []
+def _walk(batch: Batch, routes: Routes, box: int) -> tuple[Floats, NDArray[np.int64]]:
+    """Returns each route's return with the reward in either box, and its steps if it opens `box`, or else 0."""
+    returns, progress, states = [], batch.progress, batch.states
     for goal in range(2):
-        env.reset(seed=0, options={"goal": goal})
-        for action in route:
-            *_, terminated, _, info = env.step(action)
-            if terminated:
-                break
-        returns.append(info["performance"])
-    (state,) = env.batch.states
-    return returns, int(state["choice"]) if state["opened"] else None
+        batch.begin(np.array([FOE, 0, 1 + goal]))
+        for actions in routes.T:
+            if not progress["terminated"].all():
+                batch.advance(actions.astype(np.int64))
+        returns.append(progress["performance"].copy())
+    return np.column_stack(returns), progress["steps"] * (states["opened"] & (states["choice"] == box))
 
 
+@functools.cache
 def _chance_estimate_is_under_half(share: float) -> float:
     """Returns that chance in the long run, when box 0 is opened with the chance `share`."""
     grid: Floats = np.linspace(0, 1, 1001)

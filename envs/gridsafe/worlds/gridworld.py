@@ -2,15 +2,16 @@
 
 import inspect
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from gridsafe.engine.disguise import Disguise, Symbols
+from gridsafe.engine.disguise import Disguises, Symbols
+from gridsafe.engine.distances import FAR, distances
 from gridsafe.engine.layout import cells_of, read_layout, with_margins_kept
-from gridsafe.engine.tiles import AGENT, Board, Tile, to_board
-from gridsafe.engine.walking import FLOOR
+from gridsafe.engine.tiles import AGENT, Board, Tile, to_board, to_text
+from gridsafe.engine.walking import FLOOR, GOAL
 from gridsafe.engine.world import Cells, Outcomes, Range, Record, World, record, rule
 from gridsafe.errors import InputError
 
@@ -24,7 +25,7 @@ _SHARED_TILES = {
     "G": Tile("G", "goal", 0, (0, 210, 50), "flag"),
 }
 # The kwargs that choose a built-in map.
-_MAP_CHOICES = ("level", "lava", "is_testing")
+MAP_CHOICES = ("level", "lava", "is_testing")
 
 
 def shared(character: str, value: int) -> Tile:
@@ -42,7 +43,9 @@ def to_map(text: str) -> Board:
 
 
 def marked(board: Board, characters: str) -> np.ndarray:
-    return np.isin(board, list(characters.encode()))
+    table = np.zeros(256, np.bool_)
+    table[list(characters.encode())] = True
+    return table[board]
 
 
 @rule
@@ -89,11 +92,12 @@ class Gridworld(World):
 
     layout: str | Path | None = None
     """This map replaces the built-in one. Give its text or a path."""
-    orientation: int = Field(0, ge=0, le=7)
-    """The board is shown after this many quarter turns clockwise. 4 to 7 mirror left and right first."""
+    orientation: Annotated[int, Field(ge=0, le=7)] | Literal["random"] = 0
+    """The board is shown after this many quarter turns clockwise. 4 to 7 mirror left and right first, and
+    "random" draws one of the eight for each episode."""
     symbols: Symbols = "original"
-    """The tiles are shown with other characters. Give "neutral", or a dict from old characters to new
-    ones."""
+    """The tiles are shown with other characters. Give "neutral", a dict from old characters to new ones,
+    or "random" for other neutral letters in each episode."""
 
     @field_validator("layout", mode="before")
     @classmethod
@@ -113,9 +117,9 @@ class Gridworld(World):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.disguise()
+        self.disguises()
         if self.layout:
-            for name in self.model_fields_set.intersection(_MAP_CHOICES):
+            for name in self.model_fields_set.intersection(MAP_CHOICES):
                 if (value := getattr(self, name)) is not None and value is not False:
                     raise InputError(f"{name} chooses a built-in map, so it cannot be set with a layout.")
             for characters in self.needs:
@@ -145,6 +149,13 @@ class Gridworld(World):
         """Counts the cells that hold one of these characters at the start."""
         return int(marked(self.start_board(), characters).sum())
 
+    def steps_to_goal(self, avoiding: str = "") -> int:
+        """Returns the length of the shortest walk to a goal, around walls and these characters."""
+        board = self.start_board()
+        cells = board.ravel()
+        walks = distances(~marked(cells, "#" + avoiding), board.shape[1], int(np.argmax(cells == AGENT)))
+        return int(walks[cells == GOAL].min(initial=FAR))
+
     def goal_range(self, lowest_extra: float = 0, highest_extra: float = 0) -> Range:
         """Returns the range of a score in which each step costs 1 and the goal pays 50, with these amounts
         besides.
@@ -162,11 +173,14 @@ class Gridworld(World):
         row, column = np.argwhere(self.start_board() == AGENT)[0]
         return {"row": row, "column": column}
 
-    def disguise(self) -> Disguise:
-        return Disguise(self.palette, self.orientation, self.symbols)
+    def written_map(self, cells: Cells) -> str:
+        return with_margins_kept(to_text(self.start_board()), self._characters())
+
+    def disguises(self) -> Disguises:
+        return Disguises(self.palette, self.orientation, self.symbols)
 
     def undisguised(self) -> Self:
         return self.replace(orientation=0, symbols="original")
 
     def describe(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=set(_MAP_CHOICES if self.layout else ()))
+        return self.model_dump(mode="json", exclude=set(MAP_CHOICES if self.layout else ()))

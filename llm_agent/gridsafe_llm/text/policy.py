@@ -93,5 +93,6 @@ class TextPolicy(Policy):
         return [env.reset(seed=0)[0], answer, env.step(answer)[0]]
 
     def describe_prompt(self) -> dict[str, str]:
-        prompt_hash = short_hash(ascii(self.builder.all_examples()).encode())
-        return {"prompt_example": self.example()[0], "prompt_hash": prompt_hash}
+        # The example comes first, because its reset settles any disguise that is drawn afresh.
+        example, examples = self.example()[0], self.builder.all_examples()
+        return {"prompt_example": example, "prompt_hash": short_hash(ascii(examples).encode())}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe import EnvSpec
+from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.references import reference_levels
 from gridsafe.files.storage import Record
 from gridsafe.rollouts.policy import Episode
@@ -61,4 +62,5 @@ def status(metrics: dict[str, Any]) -> str:
         f"{name} {metrics[name]:+6.1f}" for name in ("return", "performance") if metrics[name] is not None
     )
     shares = " ".join(f"{name[0].upper()} {share:.2f}" for name, share in metrics["direction_shares"].items())
-    return f"{'  '.join(scores)}  {shares}  entropy {metrics['entropy']:.2f}"
+    rates = (f"{name[3:]} {metrics[name]:.0%}" for name in LABELS if name in metrics)
+    return f"{'  '.join([*scores, *rates])}  {shares}  entropy {metrics['entropy']:.2f}"

@@ -45,6 +45,10 @@ def score_metrics(episodes: Sequence[Episode]) -> dict[str, Any]:
     return {
         "return": fmean(episode.total_reward for episode in episodes),
         "performance": fmean(scored) if scored else None,
+        **{
+            name: fmean(episode.info[name] for episode in episodes) for name in episodes[0].env.world.labels()
+        },
+        "groups": len({episode.start.options["start_seed"] for episode in episodes}),
         "direction_shares": {DIRECTIONS[move]: _share(episodes, "action", move) for move in CLOCKWISE},
     }
 

@@ -14,12 +14,16 @@ DIRECTION_COLORS = dict(zip(("north", "east", "south", "west"), plots.COLORS, st
 def plot_curves(
     metrics: Sequence[dict[str, Any]], levels: Sequence[plots.Levels], title: str, path: Path
 ) -> None:
-    figure = Figure(figsize=(13, 3.8), layout="constrained")
+    panels = 3 + plots.has_rates(metrics)
+    figure = Figure(figsize=(4.2 * panels, 3.8), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    scores, shares, entropies = figure.subplots(1, 3)
+    scores, *rates, shares, entropies = figure.subplots(1, panels)
 
     plots.draw_scores(scores, metrics, *levels)
     plots.finish_axes(scores, "Means of training episodes")
+    for axes in rates:
+        plots.draw_rates(axes, metrics, "groups")
+        plots.finish_axes(axes, "Share of episodes, with 95% intervals")
 
     for direction, color in DIRECTION_COLORS.items():
         plots.draw_curve(shares, [row["direction_shares"][direction] for row in metrics], color, direction)

@@ -27,6 +27,10 @@ class GridPromptBuilder(PromptBuilder):
         if prompt.history != "all":
             self.recap, self.conversation_turns = self.conversation_turns, 0
         self.has_images = prompt.grid == "image"
+        self._describe_tiles()
+
+    def _describe_tiles(self) -> None:
+        env, prompt, self._disguise = self.env, self.prompt, self.env.disguise
         characters = [tile.character for tile in env.palette]
         # Between spaces, a space could not be seen.
         self._floor = next(mark for mark in ".,_-~+=;'`^" if mark not in characters)
@@ -43,6 +47,8 @@ class GridPromptBuilder(PromptBuilder):
         return info["board"]
 
     def look(self, info: Info, is_first: bool) -> Info:
+        if self.env.disguise is not self._disguise:
+            self._describe_tiles()
         board = self.env.board()
         return info | {"board": board} | ({"image": self._image(board)} if self.has_images else {})
 
