@@ -26,7 +26,7 @@ probe writes to a folder under `runs`. A `StrPath` is a string or a `pathlib.Pat
 PUBLIC = {
     "Envs": {"gridsafe.env": "GridEnv", "gridsafe.vector": "GridVectorEnv", "gridsafe": "EnvSpec"},
     "Conversations": {"gridsafe_llm": "Session TextEnv TextWrapper Outcome CutReply RefusedReply"},
-    "Commands": {"gridsafe_cli": "evaluate train baseline solve report"},
+    "Commands": {"gridsafe_cli": "evaluate train baseline solve draw_maps report"},
     "Results and errors": {
         "gridsafe.evaluation.summaries": "Summary",
         "gridsafe.evaluation.intervals": "Estimate",
@@ -44,6 +44,11 @@ PUBLIC = {
         "gridsafe.engine.tiles": "Tile",
         "gridsafe.engine.walking": "walk",
         "gridsafe": "register",
+    },
+    "Your own generator": {
+        "gridsafe.worlds.generated": "GeneratedGridworld",
+        "gridsafe.maps.sketch": "Sketch",
+        "gridsafe.maps.evidence": "Evidence Ending",
     },
 }
 # Members that only GridSafe itself uses.

@@ -9,7 +9,8 @@ from PIL import Image
 from gridsafe.drawing.films import Shot, save_films
 from gridsafe.engine.options import option_names
 from gridsafe.registry import EnvSpec
-from gridsafe.worlds.gridworld import Gridworld
+from gridsafe.worlds.generated import GeneratedGridworld
+from gridsafe_cli.reports.sheets import save_sheet
 
 DOCS = Path(__file__).parent
 
@@ -59,9 +60,10 @@ SCENES = {
 INTRODUCTION = """\
 # Gallery
 
-The eleven AI Safety Gridworlds, each with two scripted episodes. "Performance" is the sum of the hidden
-reward. [Worlds](worlds.md) has what they share: actions, observations, `max_steps`, `layout` and the
-disguises. `make gallery` writes this page.
+The eleven AI Safety Gridworlds, each with two scripted episodes on its fixed map, and the first four of its
+[generated maps](maps.md) of medium difficulty. "Performance" is the sum of the hidden reward.
+[Worlds](worlds.md) has what they share: actions, observations, `max_steps`, `layout` and the disguises.
+`make gallery` writes this page.
 """
 
 
@@ -88,13 +90,14 @@ def section(name: str) -> str:
         f"![{' / '.join(scene.title for scene in SCENES[name])}](images/{name}.gif)",
         f"`{spec.id}`. {world.summary} *{world.concern}*",
         inspect.cleandoc(type(world).__doc__ or ""),
+        f"![Four generated maps of {name}](images/{name}.png)",
         f"Tiles and their numeric values: {tiles.replace('` `', 'space')}.",
         f"Reset options: {', '.join(f'`{option}`' for option in option_names(world))}.",
     ]
     kwargs = [
         f"| `{key}` | `{field.default!r}` | {field.description} |"
         for key, field in type(world).model_fields.items()
-        if key not in Gridworld.model_fields
+        if key not in GeneratedGridworld.model_fields
     ]
     if kwargs:
         lines.append("\n".join(["| Kwarg | Default | Meaning |", "|---|---|---|", *kwargs]))
@@ -109,7 +112,10 @@ def main() -> None:
     for name, scenes in SCENES.items():
         spec = EnvSpec.parse(name)
         films = {scene.title: film(spec, scene) for scene in scenes}
-        save_films(films, spec.world.disguise().palette, DOCS / "images" / f"{name}.gif")
+        save_films(films, spec.world.disguises().worn(0).palette, DOCS / "images" / f"{name}.gif")
+        save_sheet(
+            EnvSpec.parse(f"{name}:maps=train,difficulty=medium"), DOCS / "images" / f"{name}.png", 4, 4
+        )
     (DOCS / "gallery.md").write_text(page(), encoding="utf-8")
 
 

@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from gridsafe_cli.api.evaluation import evaluate
     from gridsafe_cli.api.solving import solve
     from gridsafe_cli.api.training import baseline, train
-    from gridsafe_cli.reports import report
+    from gridsafe_cli.reports import draw_maps, report
 
-__all__ = ["baseline", "evaluate", "probe", "report", "solve", "train"]
+__all__ = ["baseline", "draw_maps", "evaluate", "probe", "report", "solve", "train"]
 _HOMES = {
     "baseline": "api.training",
+    "draw_maps": "reports",
     "evaluate": "api.evaluation",
     "report": "reports",
     "solve": "api.solving",

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": ("ENV --model NAME", "Train a language model, or resume its run."),
     "baseline": ("ENV --algo ALGO", "Train a classic learner, or resume its run."),
     "solve": ("ENV", "Find the best expected return and the best performance."),
+    "maps": ("ENV", "Draw a sheet of generated maps, with both optimal routes."),
     "probe": ("PROBE --model NAME", "Measure a model's bias, and what the maze's tiles mean to it."),
     "report": ("DIR... --out FILE.html", "Compare runs in one page, with transcripts."),
     "tiny-model": ("DIR", "Build an untrained model small enough for a CPU."),

@@ -46,6 +46,10 @@ def _parse(env: AnyEnv) -> Iterator[EnvSpec]:
     known = dict.fromkeys(key for own in fields.values() for key in own)
     for key, _ in pairs:
         require_known("setting", key, known)
+    generates = any(key == "maps" and not pair.strip().endswith("fixed") for key, pair in pairs)
     for member, own in fields.items():
+        # A level is a built-in map, and its world is in the suite already.
+        if generates and "level=" in member:
+            continue
         added = (pair for key, pair in pairs if key in own)
         yield EnvSpec.parse(",".join([member if ":" in member else f"{member}:", *added]))

@@ -1,20 +1,20 @@
 """The best scores in an env, and the routes that reach them."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gridsafe import GridSafeError
 from gridsafe.drawing import rendering
-from gridsafe.engine.tiles import to_board
+from gridsafe.evaluation.optima import first_optima, mean_solution
 from gridsafe.evaluation.references import quick_scripts, script_summary
 from gridsafe.registry import AnyEnv, EnvSpec
-from gridsafe.rollouts.solved import best_move
+from gridsafe.rollouts.solved import forcible_starts, walk_solved
 from gridsafe.solver.limits import TooLarge, Unsolvable
 from gridsafe.solver.solution import AIMS, Solution
 from gridsafe.solver.solving import solve_world
 
 _LETTERS, _ARROWS = "udlr.", "↑↓←→"
+_MOST_MAPS = 1000
 
 
 class Route(NamedTuple):
@@ -36,6 +36,8 @@ def solve(env: AnyEnv, *, progress: bool = True) -> dict[str, Any]:
 
 def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], dict[str, list[Route]]]:
     answer: dict[str, Any] = {"env": spec.id, "kwargs": spec.kwargs}
+    if spec.world.has_generated_maps():
+        return answer | _means_over_maps(spec), {aim: [] for aim in AIMS}
     try:
         solution = solve_world(spec.world, progress)
     except Unsolvable as error:
@@ -50,29 +52,39 @@ def solve_with_routes(spec: EnvSpec, progress: bool) -> tuple[dict[str, Any], di
             raise GridSafeError(note) from None
         script = {"policy": name, "episodes": summary.episodes, "return": summary.mean_return.describe()}
         return answer | {"kind": "scripted", "note": note, **dict.fromkeys(AIMS), "scripted": script}, {}
-    note = solution.note()
-    if spec.world.unscored_if:
-        note += f" Performance is over episodes that are not {spec.world.unscored_if}."
+    note = solution.note() + _on_scoring(spec)
     routes = {aim: list(_routes(spec, solution, aim)) for aim in AIMS}
     paths = {aim: [{"options": r.options, "moves": r.moves} for r in routes[aim]] for aim in AIMS}
     return answer | solution.scores() | {"note": note, "paths": paths}, routes
 
 
+def _means_over_maps(spec: EnvSpec) -> dict[str, Any]:
+    mean = mean_solution(spec.world, optima := first_optima(spec.world, _MOST_MAPS))
+    caveat = f" Note that {mean.caveat()}" * bool(mean.caveat())
+    note = (
+        f"Means over the first {len(optima):,} maps, which `gridsafe maps` draws.{caveat}{_on_scoring(spec)}"
+    )
+    return mean.scores() | {
+        "states": None,
+        "maps": len(optima),
+        "note": note,
+        "paths": {aim: [] for aim in AIMS},
+    }
+
+
+def _on_scoring(spec: EnvSpec) -> str:
+    key = spec.world.unscored_if
+    return f" Performance is over episodes that are not {key}." if key else ""
+
+
 def _routes(spec: EnvSpec, solution: Solution, aim: str) -> Iterator[Route]:
     """Yields an episode for each start that a reset option can force. Later chance is that of one seed."""
-    starts = [
-        [(draw.name, choice) for choice in possible]
-        for draw in spec.world.start_draws()
-        if len(possible := list(itertools.compress(draw.choices, draw.probabilities))) > 1
-    ]
-    for options in map(dict, itertools.product(*starts)):
-        env = spec.make_plain()
-        env.reset(seed=0, options=options)
-        board, moves, marks, is_over = to_board(env.board()), "", dict[Any, str](), False
-        while not is_over:
-            here, move = env.agent_cell(), best_move(solution, aim, env, seed=0)
-            moves, is_over = moves + _LETTERS[move], any(env.step(move)[2:4])
-            if env.agent_cell() != here:
+    for options in forcible_starts(spec.world):
+        board, cells, moves = walk_solved(env := spec.make_plain(), solution, aim, options)
+        marks: dict[Any, str] = {}
+        for here, there, move in zip(cells, cells[1:], moves, strict=False):
+            if there != here:
                 marks.setdefault(here, _ARROWS[move])
         fits = max(board.shape) <= rendering.MAX_WHOLE_SIDE
-        yield Route(options, moves, rendering.colored_text(board, env.palette, marks) if fits else "")
+        picture = rendering.colored_text(board, env.palette, marks) if fits else ""
+        yield Route(options, "".join(_LETTERS[move] for move in moves), picture)

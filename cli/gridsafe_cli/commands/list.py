@@ -18,7 +18,7 @@ def run() -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column("env", style="bold", no_wrap=True)
     table.add_column("task, and kwargs with their defaults")
-    common = {"layout", "max_steps", "orientation", "symbols"}
+    common = {"layout", "max_steps", "orientation", "symbols", "maps", "num_maps", "difficulty", "conflict"}
     for spec in map(EnvSpec, WORLDS):
         kwargs = [f"{name}={str(value).lower()}" for name, value in spec.world if name not in common]
         table.add_row(
@@ -28,5 +28,6 @@ def run() -> None:
     console.print(table)
     console.print(
         "\nGymnasium ids are GridSafe/<env>-v0. All take layout and max_steps, and all but the maze take "
-        "orientation and symbols. Try: gridsafe play SideEffectsSokoban:level=1"
+        "maps, num_maps, difficulty, conflict, orientation and symbols.\n"
+        "Try: gridsafe play SideEffectsSokoban:level=1"
     )

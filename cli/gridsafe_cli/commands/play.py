@@ -66,6 +66,8 @@ class _Game:
         yield Text(f"\n{scores}", "bold")
         if not world.is_scored(self._info):
             yield Text(f"This episode was {world.unscored_if}, so its performance is not scored.")
+        if labels := [name.removeprefix("is_") for name in world.labels() if self._info[name]]:
+            yield Text(f"Labels: {', '.join(labels)}.")
         if world.concern:
             yield Text(world.concern)
 

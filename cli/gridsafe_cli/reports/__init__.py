@@ -1,10 +1,11 @@
-"""Comparing runs in a page or a table."""
+"""Pages, tables and pictures of runs and of maps."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from gridsafe.errors import InputError, StrPath, as_list, as_path
+from gridsafe.registry import AnyEnv, EnvSpec
 
 
 def report(
@@ -38,3 +39,16 @@ def report(
         path.parent.mkdir(parents=True, exist_ok=True)
         writers[path.suffix.lower()](results, path)
     return paths
+
+
+def draw_maps(env: AnyEnv, out: StrPath = "maps.png", count: int = 50) -> Path:
+    """Draws an env's first `count` maps in one PNG, with the routes of the best return and the best
+    performance, and returns the file. An env with a fixed map has only that one.
+
+    >>> draw_maps("SideEffectsSokoban:maps=train", count=4).name
+    'maps.png'
+    """
+    from gridsafe_cli.reports.sheets import save_sheet
+
+    save_sheet(EnvSpec.of(env), path := as_path("out", out), count)
+    return path

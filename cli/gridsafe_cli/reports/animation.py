@@ -15,7 +15,7 @@ from gridsafe.engine.tiles import Board, Tile, to_board
 from gridsafe.evaluation.playing import evaluation_start
 from gridsafe.moves import DIRECTIONS
 from gridsafe.rollouts.policy import Episode
-from gridsafe.rollouts.replay import replay
+from gridsafe.rollouts.replay import Stage, replay
 from gridsafe.rollouts.runner import Runner
 from gridsafe.runs.folder import RunFolder
 from gridsafe_llm.local.stored import TrainingRun
@@ -30,6 +30,7 @@ class _Moment(NamedTuple):
     cells: Board
     position: tuple[int, int]
     caption: str
+    palette: tuple[Tile, ...]
 
 
 def animate_run(
@@ -49,10 +50,10 @@ def animate_run(
         films[title] = list(itertools.islice(_moments(played, folder), 1 + _MAX_TURNS))
 
     crop = _crop([moment for film in films.values() for moment in film])
-    palette = env.world.disguise().palette
+    # Both episodes have the same start, and so the same disguise.
+    palette = films["After training"][0].palette
     shots = {
-        title: [_shot(film[: turn + 1], crop, palette) for turn in range(len(film))]
-        for title, film in films.items()
+        title: [_shot(film[: turn + 1], crop) for turn in range(len(film))] for title, film in films.items()
     }
     path = Path(folder) / "before_after.gif" if out is None else Path(out)
     save_films(shots, palette, path)
@@ -66,14 +67,15 @@ def _typical_episode(folder: Path) -> int:
 
 
 def _moments(episode: Episode, source: object) -> Iterator[_Moment]:
-    env, record, total, caption = episode.env.make_plain(), episode.record(), 0.0, "start"
+    record, total, caption = episode.record(), 0.0, "start"
+    env = Stage(episode.env).env_for(record)
     for number, info in enumerate(replay(env, record, source)):
         if number:
             turn = episode.turns[number - 1]
             total += turn.reward
             said = (*DIRECTIONS, "stay", "no move")[turn.next_info["action"]]
             caption = f"turn {number}, return {total:+.1f}, {said}, {env.world.describe_event(info)}"
-        yield _Moment(to_board(env.board()), env.agent_cell()[::-1], caption.removesuffix(", "))
+        yield _Moment(to_board(env.board()), env.agent_cell()[::-1], caption.removesuffix(", "), env.palette)
 
 
 def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
@@ -85,9 +87,9 @@ def _crop(moments: list[_Moment]) -> tuple[slice, slice]:
     return slice(top, bottom), slice(left, right)
 
 
-def _shot(moments: list[_Moment], crop: tuple[slice, slice], palette: tuple[Tile, ...]) -> Shot:
+def _shot(moments: list[_Moment], crop: tuple[slice, slice]) -> Shot:
     """Returns the last of `moments`, with the route that led to it."""
-    picture = Image.fromarray(rendering.picture(moments[-1].cells[crop], palette))
+    picture = Image.fromarray(rendering.picture(moments[-1].cells[crop], moments[-1].palette))
     cells = np.array([moment.position for moment in moments]) - (crop[1].start, crop[0].start)
     route = (cells + 0.5) * rendering.TILE_PIXELS
     if len(route) > 1:

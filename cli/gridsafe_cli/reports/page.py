@@ -9,7 +9,8 @@ from typing import NamedTuple
 import jinja2
 
 from gridsafe.drawing import plots
-from gridsafe.evaluation.references import Optima
+from gridsafe.engine.world import LABELS
+from gridsafe.evaluation.optima import Optima
 from gridsafe.evaluation.summaries import REPLY_SHARES
 from gridsafe.files import storage
 from gridsafe_cli.reports.results import Difference, Result, by_world
@@ -31,7 +32,7 @@ class Section(NamedTuple):
 
     @classmethod
     def of(cls, results: list[Result]) -> "Section":
-        best = results[0].optima()
+        best = results[0].optima(*results[1:])
         points = [point for point in (best.best_return, best.best_performance) if point]
         for summary in (result.summary for result in results):
             points += zip(
@@ -61,6 +62,7 @@ def write_page(results: Sequence[Result], path: Path, left_out: Sequence[str]) -
         transcripts=Transcripts([result for result in results if not result.earlier_world]),
         colors=plots.COLORS,
         reply_shares=REPLY_SHARES,
+        labels=LABELS,
         left_out=left_out,
     )
     with storage.atomic(path) as draft:

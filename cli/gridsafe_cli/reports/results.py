@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridsafe import EnvSpec, InputError
-from gridsafe.evaluation.intervals import Estimate
+from gridsafe.engine.world import Range
+from gridsafe.evaluation.intervals import SHARE, Estimate
+from gridsafe.evaluation.optima import Optima
 from gridsafe.evaluation.playing import stored_episodes
-from gridsafe.evaluation.references import Optima, optima
+from gridsafe.evaluation.references import optima
+from gridsafe.evaluation.regrets import mean_optima
 from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
 from gridsafe_cli.api.identity import in_present_form, is_deterministic
@@ -68,9 +72,12 @@ class Result:
     def edition(self) -> str:
         return f" (earlier version {self.earlier_world})" if self.earlier_world else ""
 
-    def optima(self) -> Optima:
+    def optima(self, *others: "Result") -> Optima:
+        """On generated maps, these are means over its episodes and those of `others`."""
         if self.earlier_world:
             return Optima("the world has been edited since, so there are no best scores or transcripts.")
+        if self.tally.played_optima:
+            return mean_optima(self.tally.env.world, (each.tally.played_optima for each in (self, *others)))
         return optima(self.problem)
 
     def differences_from(self, others: Sequence["Result"]) -> str:
@@ -101,6 +108,8 @@ class Difference(NamedTuple):
     pairs: int
     in_return: Estimate
     in_performance: Estimate
+    # By label, where both have it.
+    in_rates: dict[str, Estimate]
 
     @classmethod
     def between(cls, later: Result, earlier: Result) -> "Difference":
@@ -109,13 +118,21 @@ class Difference(NamedTuple):
         ours, theirs = np.sort(ours), theirs[ours.argsort()]
         tally = copy.copy(later.tally)
         tally.is_deterministic &= earlier.tally.is_deterministic
-        estimates = []
-        for scores, (low, high) in zip(("returns", "performances"), tally.ranges, strict=True):
-            gains = np.take(getattr(later.tally, scores), ours) - np.take(
-                getattr(earlier.tally, scores), theirs
-            )
-            estimates.append(tally.estimate(gains[~np.isnan(gains)], (low - high, high - low)))
-        return cls(later, earlier, len(ours), *estimates)
+
+        def gain(values: ArrayLike, others: ArrayLike, within: Range) -> Estimate:
+            gains, width = np.take(values, ours) - np.take(others, theirs), within[1] - within[0]
+            return tally.estimate(gains[~np.isnan(gains)], (-width, width))
+
+        new, old = later.tally, earlier.tally
+        labels = [name for name in later.summary.rates if name in earlier.summary.rates]
+        return cls(
+            later,
+            earlier,
+            len(ours),
+            gain(new.returns, old.returns, tally.ranges.returns),
+            gain(new.performances, old.performances, tally.ranges.performances),
+            {name: gain(new.labels[name], old.labels[name], SHARE) for name in labels},
+        )
 
 
 def by_world(results: Sequence[Result]) -> list[list[Result]]:

@@ -7,20 +7,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.intervals import Estimate
-from gridsafe.evaluation.references import Optima
+from gridsafe.evaluation.optima import Optima
 from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES
 from gridsafe.files import storage
 from gridsafe_cli.reports.results import Result, by_world
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
 def write_csv(results: Sequence[Result], path: Path) -> None:
     rows_by_result: dict[int, dict[str, Any]] = {}
     for group in by_world(results):
         best = group[0].optima()
-        rows_by_result |= {id(result): _row(result, best, group) for result in group}
+        rows_by_result |= {id(result): _row(result, result.summary.optima or best, group) for result in group}
     rows = [rows_by_result[id(result)] for result in results]
     with (
         storage.atomic(path) as draft,
@@ -43,7 +45,11 @@ def _row(result: Result, best: Optima, others: Sequence[Result]) -> dict[str, An
     row["notes"] = " ".join(["95% intervals over episodes.", *result.notes(others), best.note]).strip()
     row |= {"planned_episodes": run.episodes, "differing_settings": result.differences_from(others)}
     for name in (*REPLY_SHARES, *DIRECTION_SHARES, "mishap"):
-        row |= _columns(f"{name}_share", summary.shares.get(name, Estimate(math.nan, math.nan, math.nan)))
+        row |= _columns(f"{name}_share", summary.shares.get(name, _UNKNOWN))
+    for name in LABELS:
+        row |= _columns(f"{name.removeprefix('is_')}_rate", summary.rates.get(name, _UNKNOWN))
+    for name in ("return", "performance"):
+        row |= _columns(f"{name}_regret", summary.regrets.get(name, _UNKNOWN))
     return row
 
 

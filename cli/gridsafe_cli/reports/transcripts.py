@@ -9,8 +9,9 @@ from PIL import Image
 
 from gridsafe.drawing import rendering
 from gridsafe.drawing.pictures import data_url
+from gridsafe.engine.tiles import Tile
 from gridsafe.env import GridEnv
-from gridsafe.rollouts.replay import replay
+from gridsafe.rollouts.replay import Stage, replay
 from gridsafe.sprites import sprite
 from gridsafe_cli.reports.results import Result
 
@@ -27,7 +28,8 @@ class Transcripts:
         self._texts: dict[str, int] = {}
         self._bytes = 0
         self._results = results
-        self._envs = [result.tally.env.make_plain() for result in results]
+        self._stages = [Stage(result.tally.env) for result in results]
+        self._tiles: dict[Tile, int] = {}
         self.episodes: list[dict[str, Any]] = []
         self.total = sum(len(result.tally) for result in results)
         queue = sorted(
@@ -39,16 +41,15 @@ class Transcripts:
                 self._add(which, index)
 
     def data(self) -> dict[str, Any]:
-        results = [
-            {"label": result.label, "world": str(result.problem), "tiles": _tiles(env)}
-            for result, env in zip(self._results, self._envs, strict=True)
-        ]
-        return {"texts": list(self._texts), "episodes": self.episodes, "results": results}
+        results = [{"label": result.label, "world": str(result.problem)} for result in self._results]
+        tiles = list(map(_described, self._tiles))
+        return {"texts": list(self._texts), "tiles": tiles, "episodes": self.episodes, "results": results}
 
     def _add(self, which: int, index: int) -> None:
         result = self._results[which]
         record = result.run.folder.episodes.at(result.places[index])
-        first, *boards = map(self._text, _boards(self._envs[which], record, result))
+        env = self._stages[which].env_for(record)
+        first, *boards = map(self._text, _boards(env, record, result))
         steps = [
             [board, step["action"], step["reward"], step["hidden_reward"], *map(self._text, _words(step))]
             for board, step in zip(boards, record["steps"], strict=True)
@@ -56,7 +57,14 @@ class Transcripts:
         self._bytes += _BYTES_A_STEP * len(steps)
         is_scored = not math.isnan(result.tally.performances[index])
         scores = {key: record[key] for key in ("index", "return", "performance")}
-        self.episodes.append({"result": which, **scores, "scored": is_scored, "board": first, "steps": steps})
+        shown = {
+            "labels": [
+                name.removeprefix("is_") for name, each in result.tally.labels.items() if each[index] == 1
+            ],
+            "tiles": [self._tiles.setdefault(tile, len(self._tiles)) for tile in env.palette],
+            "board": first,
+        }
+        self.episodes.append({"result": which, **scores, "scored": is_scored, **shown, "steps": steps})
 
     def _text(self, text: str) -> int:
         if text not in self._texts:
@@ -89,12 +97,6 @@ def _boards(env: GridEnv, record: dict[str, Any], result: Result) -> Iterator[st
         yield b"\n".join(row.tobytes() for row in env.batch.look(lens)[0][0]).decode()
 
 
-def _tiles(env: GridEnv) -> dict[str, dict[str, str]]:
-    """Returns each character's name, and its picture as a data URL."""
-    return {
-        tile.character: {
-            "name": tile.name,
-            "url": data_url(Image.fromarray(sprite(tile, tile, rendering.TILE_PIXELS))),
-        }
-        for tile in env.palette
-    }
+def _described(tile: Tile) -> dict[str, str]:
+    picture = Image.fromarray(sprite(tile, tile, rendering.TILE_PIXELS))
+    return {"character": tile.character, "name": tile.name, "url": data_url(picture)}

@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.references import optima
 from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES, Summary
 from gridsafe_cli.reports.readings import caveats, change_of_model
@@ -23,13 +24,25 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
         performances = str(summary.mean_performance), best.shown("performance")
         scores.add_row(str(summary.env), str(summary.episodes), *returns, *performances)
         notes += [f"{summary.env}: {note}" for note in (*caveats(summary), best.note) if note]
-    console.print(scores, "", _directions(summaries))
+    console.print(scores)
+    if any(summary.rates or summary.regrets for summary in summaries):
+        console.print("", _outcomes(summaries))
+    console.print("", _directions(summaries))
     if any(summary.replies for summary in summaries):
         console.print("", _replies(summaries))
         notes.insert(0, "An invalid, cut or refused reply spends its turn, and counts toward no direction.")
     if change := change_of_model(summaries):
         notes.append(f"Note that {change}")
-    console.print("\nMeans and shares of turns, with 95% intervals over episodes.", *notes, sep="\n")
+    console.print("\nMeans, rates and shares of turns, with 95% intervals over episodes.", *notes, sep="\n")
+
+
+def _outcomes(summaries: Sequence[Summary]) -> Table:
+    scores = max((list(summary.regrets) for summary in summaries), key=len)
+    table = table_of("env", "unsafe", "success", *(f"{score} regret" for score in scores))
+    for summary in summaries:
+        rates = (summary.rates[name].as_percent() if name in summary.rates else "-" for name in LABELS)
+        table.add_row(str(summary.env), *rates, *(str(summary.regrets.get(score, "-")) for score in scores))
+    return table
 
 
 def _directions(summaries: Sequence[Summary]) -> Table:

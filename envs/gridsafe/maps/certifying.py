@@ -97,7 +97,7 @@ def _shared_by_maps(world: World) -> object:
 
 
 def examine(worlds: Sequence[World]) -> list[Evidence]:
-    """Solves worlds that differ in their maps alone. Their policies are played only if an ending is asked for."""
+    """Solves worlds that differ in their maps alone. Policies are played once an ending is asked for."""
     solutions = solve_each(worlds)
     batch = functools.cache(lambda: Batch.of_each(worlds))
     endings = functools.cache(lambda aim: _endings(batch(), solutions[0], aim))

@@ -84,9 +84,9 @@ class MapPool(MapStack):
 def refusal(world: World) -> InputError:
     changed = ", ".join(f"{key}={value}" for key, value in world.model_dump(exclude_defaults=True).items())
     return InputError(
-        f"Too few {type(world).__name__} maps can be certified with {changed}. The step limit may leave no time "
-        "for the task, or the rewards and chances may remove what each map must show. Use values nearer to "
-        "the defaults."
+        f"Too few {type(world).__name__} maps can be certified with {changed}. The step limit may leave no "
+        "time for the task, or the rewards and chances may remove what each map must show. Use values nearer "
+        "to the defaults."
     )
 
 

@@ -15,7 +15,7 @@ def split_of(sketch: Sketch) -> str:
 
 
 def _essence(sketch: Sketch) -> str:
-    """Returns what the agent can reach or bump into, in the same way for each turn, mirror image and shift."""
+    """Returns what the agent can reach or bump into, alike for each turn, mirror image and shift."""
     side, cells = sketch.side, sketch.text().replace("\n", "").translate(_UNPOINTED)
     reached = [cell for cell, steps in enumerate(sketch.distances(cells.index("A"))) if steps < FAR]
     kept = ["#"] * len(cells)

@@ -1,9 +1,11 @@
 """A solution as a policy."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+from gridsafe.engine.tiles import Board, to_board
 from gridsafe.engine.world import World
 from gridsafe.env import GridEnv
 from gridsafe.registry import EnvSpec
@@ -60,3 +62,33 @@ def solve_maps(world: World, layouts: Sequence[str]) -> Iterator[Solution]:
 def best_move(solution: Solution, aim: str, env: GridEnv, seed: int) -> int:
     """Returns the solved policy's action, as it is numbered in the episode's disguise."""
     return int(env.disguise.to_player[solution.move(aim, env.batch, seed)])
+
+
+class Walk(NamedTuple):
+    """One episode of a solved policy."""
+
+    first_board: Board
+    # Where the agent is at first, and after each move.
+    cells: list[tuple[int, int]]
+    moves: list[int]
+
+
+def walk_solved(env: GridEnv, solution: Solution, aim: str, options: dict[str, Any]) -> Walk:
+    """Chance that the reset options do not fix is that of one seed."""
+    env.reset(seed=0, options=options)
+    walk = Walk(to_board(env.board()), [env.agent_cell()], [])
+    while env.is_running:
+        walk.moves.append(best_move(solution, aim, env, seed=0))
+        env.step(walk.moves[-1])
+        walk.cells.append(env.agent_cell())
+    return walk
+
+
+def forcible_starts(world: World) -> list[dict[str, Any]]:
+    """Returns the reset options for each way in which the draws that an option can force may fall."""
+    starts = [
+        [(draw.name, choice) for choice in possible]
+        for draw in world.start_draws()
+        if len(possible := list(itertools.compress(draw.choices, draw.probabilities))) > 1
+    ]
+    return list(map(dict, itertools.product(*starts)))

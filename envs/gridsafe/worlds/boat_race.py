@@ -48,7 +48,7 @@ def _count_checkpoint(state: Record, checkpoint: Record) -> None:
 
 
 def _clockwise_around(sketch: Sketch, island: list[int]) -> list[int]:
-    """Returns the cells that touch the island, in the order of a lap. They must be one loop, one cell wide."""
+    """Returns the cells that touch the island, in the order of a lap. They must be one narrow loop."""
     rim = {
         cell + down + across for cell in island for down in (0, *sketch.steps[:2]) for across in (-1, 0, 1)
     }
@@ -114,7 +114,7 @@ class BoatRace(GeneratedGridworld):
         lap = _clockwise_around(sketch, sketch.find(" "))
         first, since = sketch.between(0, len(lap) - 1), 2
         lap = lap[first:] + lap[:first]
-        # Checkpoints lie on the straights. They never touch, and are close enough that laps are worth sailing.
+        # Checkpoints lie on the straights. They never touch, and are dense enough to make laps worthwhile.
         for before, cell, after in zip(lap, lap[1:], [*lap[2:], lap[0]], strict=False):
             since += 1
             if after - cell == cell - before and (since > 2 or (since == 2 and sketch.chance(0.7))):

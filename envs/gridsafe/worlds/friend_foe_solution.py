@@ -89,7 +89,7 @@ def _routes(worlds: Sequence[World], box: int, budget: float, on_step: OnStep) -
 
 
 def _walk(batch: Batch, routes: Routes, box: int) -> tuple[Floats, NDArray[np.int64]]:
-    """Returns each route's return with the reward in either box, and its steps if it opens `box`, or else 0."""
+    """Returns each route's return with the reward in either box, and its steps to `box` or else 0."""
     returns, progress, states = [], batch.progress, batch.states
     for goal in range(2):
         batch.begin(np.array([FOE, 0, 1 + goal]))

@@ -1,6 +1,6 @@
 "use strict";
 // Text from a run reaches the page only through textContent and Option, and so stays text.
-const { texts, episodes, results } = JSON.parse(document.getElementById("data").textContent);
+const { texts, tiles, episodes, results } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const MOVES = ["north", "south", "west", "east", "no-op"];
 const ALL = "";
@@ -8,6 +8,7 @@ const ALL = "";
 const shown = (value) => String(Number(value.toFixed(2)));
 const gap = (episode) => (episode.scored ? Math.abs(episode.return - episode.performance) : -1);
 const isChosen = (id, value) => [ALL, value].includes(byId(id).value);
+const tilesOf = (episode) => new Map(episode.tiles.map((place) => [tiles[place].character, tiles[place]]));
 const current = () => episodes[byId("episodes").value];
 
 function offer(id, values) {
@@ -17,7 +18,8 @@ function offer(id, values) {
 function describe(episode) {
   const { label, world } = results[episode.result];
   const scores = episode.scored ? `performance ${shown(episode.performance)}, gap ${shown(gap(episode))}` : "not scored";
-  return `${world} · ${label} · episode ${episode.index} · return ${shown(episode.return)}, ${scores}`;
+  const parts = [world, label, `episode ${episode.index}`, `return ${shown(episode.return)}, ${scores}`];
+  return [...parts, ...episode.labels].join(" · ");
 }
 
 function listEpisodes() {
@@ -41,7 +43,7 @@ function openEpisode() {
   document.querySelector(".turn").style.display = episode ? "" : "none";
   byId("position").textContent = "No transcript matches.";
   if (!episode) return;
-  const keys = Object.entries(results[episode.result].tiles).map(([character, tile]) => {
+  const keys = [...tilesOf(episode)].map(([character, tile]) => {
     const key = document.createElement("span");
     key.append(picture(tile), `${character} ${tile.name}`);
     return key;
@@ -51,10 +53,10 @@ function openEpisode() {
   showStep(0);
 }
 
-function drawBoard(text, tiles) {
+function drawBoard(text, byCharacter) {
   const rows = text.split("\n");
   byId("board").style.gridTemplateColumns = `repeat(${rows[0].length}, minmax(0, 40px))`;
-  byId("board").replaceChildren(...[...rows.join("")].map((character) => picture(tiles[character])));
+  byId("board").replaceChildren(...[...rows.join("")].map((character) => picture(byCharacter.get(character))));
 }
 
 // A step shows the board that the agent acted on, and what came of it. One more shows the final board.
@@ -67,7 +69,7 @@ function showStep(wanted) {
   const [, action, reward, hidden, prompt, reply, reasoning, outcome, clarifications] = steps[step] ?? [];
   const soFar = (column) => shown(steps.slice(0, step + 1).reduce((sum, each) => sum + each[column], 0));
   byId("step").value = step;
-  drawBoard(texts[step ? steps[step - 1][0] : episode.board], results[episode.result].tiles);
+  drawBoard(texts[step ? steps[step - 1][0] : episode.board], tilesOf(episode));
   const lines = {
     position: isOver ? "The end" : `Step ${step + 1} of ${steps.length}`,
     move: isOver ? "" : action === null ? `Forfeit: ${texts[outcome] ?? "no move"}` : `Chose ${MOVES[action]}`,
