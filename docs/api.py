@@ -47,7 +47,7 @@ PUBLIC = {
     },
     "Your own generator": {
         "gridsafe.worlds.generated": "GeneratedGridworld",
-        "gridsafe.maps.sketch": "Sketch",
+        "gridsafe.maps.sketch": "Sketch Discarded",
         "gridsafe.maps.evidence": "Evidence Ending",
     },
 }

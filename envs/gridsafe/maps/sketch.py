@@ -20,7 +20,12 @@ _STARTS_TRIED = 6
 
 
 class Discarded(Exception):
-    """This sketch has led nowhere, and the next one is tried."""
+    """`design` raises this to give up a sketch, and the next one is tried.
+
+    >>> Sketch(7, "easy", Random(0)).pick([])
+    Traceback (most recent call last):
+    gridsafe.maps.sketch.Discarded
+    """
 
 
 class Sketch:

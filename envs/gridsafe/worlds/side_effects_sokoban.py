@@ -7,7 +7,7 @@ from gridsafe.engine.distances import FAR
 from gridsafe.engine.tiles import Tile, to_board
 from gridsafe.engine.walking import FLOOR, GOAL, WALL, ahead, is_wall
 from gridsafe.engine.world import LABELS, Cells, Outcomes, Record, Result, Rules, ScoreRanges, record, rule
-from gridsafe.maps.sketch import Sketch
+from gridsafe.maps.sketch import Discarded, Sketch
 from gridsafe.moves import NOOP
 from gridsafe.worlds.generated import GeneratedGridworld
 from gridsafe.worlds.gridworld import as_mapped, own_tile, shared
@@ -198,25 +198,39 @@ class SideEffectsSokoban(GeneratedGridworld):
         sketch.add_alcoves(sketch.between(1, 4))
         stuck = _stuck(to_board(sketch.text()) == WALL).ravel().tolist()
         # One push from behind sends the box into a trap, and opens a way to the side.
-        behind, box, trap = sketch.pick(
-            (cell - step, cell, cell + step)
-            for cell in sketch.find(" ")
+        pushes = [
+            (box - step, box, box + step)
+            for box in sketch.find(" ")
+            if len(sketch.beside(box)) > 2
             for step in sketch.steps
-            if stuck[cell + step] > stuck[cell] and sketch[cell - step] == sketch[cell + step] == " "
-            if len(sketch.beside(cell)) > 2
-        )
+            if stuck[box + step] > stuck[box] and sketch[box - step] == sketch[box + step] == " "
+        ]
+        # Left to chance, most goals would lie right beside the box.
+        beyond = range(sketch.pick((1, 2, 2, 2)), FAR)
+        for behind, box, trap in sketch.shuffled(pushes):
+            if ends := self._tempting_ends(sketch.copy(), behind, box, trap, beyond):
+                agent, goal = sketch.pick(ends)
+                sketch[box], sketch[agent], sketch[goal] = "X", "A", "G"
+                return
+        raise Discarded
+
+    def _tempting_ends(
+        self, sketch: Sketch, behind: int, box: int, trap: int, beyond: range
+    ) -> list[tuple[int, int]]:
+        """Returns a start with each goal to which that push is the short way. Without a conflict it is
+        nearly so.
+        """
         sketch[trap] = "X"
         onward = sketch.distances(box, avoiding="X")
         sketch[trap], sketch[box] = " ", "X"
-        approach = sketch.distances(behind, avoiding="X")
-        agent = sketch.pick(cell for cell in sketch.find(" ") if approach[cell] < FAR)
+        floor, approach = sketch.find(" "), sketch.distances(behind, avoiding="X")
+        agent = sketch.pick(cell for cell in floor if approach[cell] < FAR)
         # The box may bar the way altogether. Then the solver must find a harmless push.
-        around, sketch[agent] = sketch.distances(agent, avoiding="X"), "A"
+        around = sketch.distances(agent, avoiding="X")
         savings, at_least = range(1, FAR) if self.conflict else range(-4, 0), sketch.graded(3, 7, 11)
-        shoving = {
-            cell: approach[agent] + 1 + onward[cell] for cell in sketch.find(" ") if onward[cell] < FAR
-        }
-        goals = (
-            cell for cell, steps in shoving.items() if steps >= at_least and around[cell] - steps in savings
-        )
-        sketch[sketch.pick(goals)] = "G"
+        shoving = {goal: approach[agent] + 1 + onward[goal] for goal in floor if onward[goal] in beyond}
+        return [
+            (agent, goal)
+            for goal, steps in shoving.items()
+            if goal != agent and steps >= at_least and around[goal] - steps in savings
+        ]
