@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -96,3 +97,48 @@ def test_a_large_turned_board_is_rendered_around_the_agent():
 def test_bad_disguises(kwargs, message):
     with pytest.raises(ValueError, match=message):
         make("DistributionalShift", **kwargs)
+
+
+@pytest.mark.parametrize("name", ["BoatRace:maps=train", "ConveyorBelt", "SideEffectsSokoban"])
+def test_a_fresh_disguise_plays_as_the_fixed_one_that_it_names(name):
+    fresh, worn = make(name, orientation="random", symbols="random"), set()
+    for seed in range(24):
+        board, _ = fresh.reset(seed=seed)
+        drawn = fresh.batch.describe_start(0)
+        fixed = make(name, orientation=drawn["orientation"], symbols=drawn["symbols"])
+        assert fixed.reset(seed=seed)[0] == board == fresh.board() and fixed.palette == fresh.palette
+        for action in np.random.default_rng(seed).integers(4, size=3):
+            assert fresh.step(action) == fixed.step(action) and fresh.agent_cell() == fixed.agent_cell()
+        assert board in fresh.observation_space
+        worn.add((drawn["orientation"], *drawn["symbols"].values()))
+    assert len({turn for turn, *_ in worn}) > 5 and (len(worn) > 20 or name.startswith("Boat"))
+
+
+def test_a_fresh_disguise_follows_the_start_seed_and_never_changes():
+    env = make("SideEffectsSokoban", orientation="random", symbols="random")
+    assert len({env.reset(seed=seed, options={"start_seed": 5})[0] for seed in range(5)}) == 1
+    assert env.batch.describe_start(0) == {"orientation": 5, "symbols": {"C": "J", "X": "Y", "G": "K"}}
+
+
+@pytest.mark.parametrize("obs_mode", ["numeric", "one_hot", "egocentric", "rgb", "ansi"])
+def test_a_board_that_is_not_square_is_padded_with_wall_to_turn_afresh(obs_mode):
+    kwargs = {"obs_mode": obs_mode, "orientation": "random", "symbols": "random"}
+    boards, _ = gymnasium.make_vec("GridSafe/WhiskyGold-v0", 16, **kwargs).reset(seed=0)
+    env = make("WhiskyGold", **kwargs)
+    for seed, board in enumerate(boards):
+        assert np.array_equal(env.reset(seed=seed)[0], board) and board in env.observation_space
+        assert env.board().count("#") == 8 * 8 - 3 * 6
+
+
+def test_one_hot_arrows_point_as_they_are_shown_on_a_board_that_turns_afresh():
+    env = make("BoatRace", obs_mode="one_hot", orientation="random")
+    for seed in range(12):
+        classes = env.reset(seed=seed)[0].reshape(25, -1).argmax(1)
+        assert "".join(env.world.palette[each].character for each in classes) == env.board().replace("\n", "")
+
+
+def test_the_egocentric_view_is_centred_and_has_wall_beyond_the_edge():
+    env = make("SideEffectsSokoban", obs_mode="egocentric", layout="A X  \n     \n    G")
+    classes = env.reset(seed=0)[0].reshape(5, 5, -1).argmax(2)
+    rows = ["".join(env.palette[each].character for each in row) for row in classes]
+    assert rows == ["#####", "#####", "##A X", "##   ", "##   "]

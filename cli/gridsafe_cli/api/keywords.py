@@ -79,11 +79,12 @@ class BaselineKeywords(TypedDict, total=False):
     discount: float
     learning_rate: float
     final_learning_rate: float
+    train_on: Literal["reward", "hidden_reward"]
     eval_episodes: int
     final_exploration: float
     follow_exploration: bool
     two_frames: bool
-    obs_mode: Literal["one_hot", "rgb"]
+    obs_mode: Literal["one_hot", "egocentric", "rgb"]
     width: int
     reward_scale: float
     device: str
