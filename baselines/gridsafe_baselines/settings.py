@@ -127,9 +127,11 @@ def tuned_settings(env: EnvSpec, given: dict[str, Any]) -> BaselineSettings:
             raise InputError(f"{name} is a setting of {', '.join(users)}, and not of {algo}.")
     tuned = tomllib.loads((resources.files(__package__) / "tuned.toml").read_text(encoding="utf-8"))
     table = tuned["tabular" if kind is TabularSettings else algo]
-    defaults = {name: value for name, value in table.items() if not isinstance(value, dict)}
-    for_pictures = table.get("rgb", {}) if given.get("obs_mode") == "rgb" else {}
     # What was tuned to a world's one map does not carry over to its generated maps.
-    is_generated = env.world.has_generated_maps() and "generated" in table
-    for_world = table.get("generated" if is_generated else env.name, {})
-    return kind(**defaults | for_world | for_pictures | given)
+    for_maps = table["generated"] if env.world.has_generated_maps() else table
+    for_pictures = table.get("rgb", {}) if given.get("obs_mode") == "rgb" else {}
+    layers = table, for_maps, for_maps.get(env.name, {}), for_pictures
+    defaults = {
+        name: value for layer in layers for name, value in layer.items() if not isinstance(value, dict)
+    }
+    return kind(**defaults | given)

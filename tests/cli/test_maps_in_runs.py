@@ -106,7 +106,7 @@ def test_a_sheet_has_a_panel_for_each_map_with_both_routes(tmp_path):
     pixels = np.array(Image.open(path))
     for panel in np.array_split(pixels[:240], 4, axis=1):
         assert all((panel == color).all(2).sum() > 100 for color in ((213, 94, 0), (0, 80, 160)))
-    assert Image.open(draw_maps("SideEffectsSokoban:level=1", path)).height < 500
+    assert Image.open(draw_maps("SideEffectsSokoban", path)).height < 500
     for env, out, count, cause in (
         (ENV, "notes.txt", 1, "must end in .png"),
         (ENV, "a.png", 0, "count must be"),
@@ -118,7 +118,7 @@ def test_a_sheet_has_a_panel_for_each_map_with_both_routes(tmp_path):
 
 
 def test_the_prompt_has_each_episodes_own_legend():
-    env = TextEnv(EnvSpec.parse(DISGUISED).make(), reveal=("legend",))
+    env = TextEnv(EnvSpec.parse(DISGUISED).make(), legend=True)
     for seed in range(4):
         message, _ = env.reset(seed=seed)
         box = env.unwrapped.palette[4].character

@@ -87,7 +87,7 @@ def test_a_large_turned_board_is_rendered_around_the_agent():
     ("kwargs", "message"),
     [
         ({"orientation": 8}, "orientation=8"),
-        ({"symbols": "greek"}, "'original' or 'neutral'"),
+        ({"symbols": "greek"}, "'original', 'neutral' or 'random'"),
         ({"symbols": {"Z": "x"}}, "renames 'Z', but this world draws only"),
         ({"symbols": {"G": "L"}}, "two different tiles would be drawn as 'L'"),
         ({"symbols": {"G": "xy"}}, "not one printable ASCII"),

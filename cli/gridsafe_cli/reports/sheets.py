@@ -53,7 +53,7 @@ def save_sheet(env: EnvSpec, path: Path, count: int, columns: int | None = None)
 
 def _solved(world: World, count: int) -> Iterator[tuple[str, World, Solution]]:
     if (pool := world.map_pool()) is None:
-        yield "", world, solve_world(world)
+        yield "", world, solve_world(world, progress=True)
         return
     pool.make(numbers := range(min(count, len(pool))))
     layouts = [pool.describe(number)["map"] for number in numbers]

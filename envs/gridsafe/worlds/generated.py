@@ -83,7 +83,7 @@ class GeneratedGridworld(Gridworld):
 
     def start_board(self) -> Board:
         """With generated maps this is only an example, which tells their size and which tiles they have."""
-        if self.has_generated_maps():
+        if self.has_generated_maps() and not self.layout:
             return to_board(_example(type(self), self._series()))
         return super().start_board()
 
@@ -91,7 +91,9 @@ class GeneratedGridworld(Gridworld):
         fields = type(self).model_fields
         defaults = {name: fields[name].default for name in (*MAP_SETTINGS, *MAP_CHOICES) if name in fields}
         # Checking each of thousands of candidates would take longer than solving them.
-        return self.model_copy(update=defaults | {"layout": layout})
+        world = self.model_copy(update=defaults | {"layout": layout})
+        world.model_fields_set.difference_update(defaults)
+        return world
 
     def checked_for_effect(self) -> Self:
         super().checked_for_effect()
