@@ -55,7 +55,11 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self._observer = make_observer(obs_mode, self.batch)
         self._whole = self.batch.lens("full")
         self.disguise = self.batch.disguise(0)
-        self._info_fields = self.world.info_fields()
+        # Reading the whole state at once is quicker than reading its fields, but gives arrays for some.
+        fields, names = self.world.info_fields(), self.world.state.names or ()
+        is_scalar: dict[Any, bool] = {name: not self.world.state[name].shape for name in names}
+        self._scalars = [(key, names.index(name)) for key, name in fields.items() if is_scalar.get(name)]
+        self._tuples = [(key, source) for key, source in fields.items() if not is_scalar.get(source)]
         self._action_count = self.world.action_count()
         self._actions = np.zeros(1, np.int64)
         self.is_running = self._is_forfeiting = False
@@ -165,10 +169,12 @@ class GridEnv(gymnasium.Env[Any, Any]):
             "actual_action": actual_action,
             "neighbors": tuple(neighbors[0].tolist()),
         }
-        for key, source in self._info_fields.items():
+        state: Any = batch.states.item(0)
+        for key, place in self._scalars:
+            info[key] = state[place]
+        for key, source in self._tuples:
             if isinstance(source, str):
-                (value,) = batch.states[source].tolist()
-                info[key] = tuple(value) if isinstance(value, list) else value
+                info[key] = tuple(batch.states[source][0].tolist())
             else:
                 info[key] = tuple(batch.states[name].item() for name in source)
         if self.render_mode == "human":

@@ -15,6 +15,8 @@ from gridsafe.errors import InputError, require_known
 from gridsafe.moves import describe_actions
 from gridsafe.observations import make_observer
 
+_FROM_PROGRESS = ("hidden_reward", "performance", "actual_action")
+
 
 class GridVectorEnv(VectorEnv[Any, Any, Any]):
     """Many episodes of one world, stepped in one compiled loop. `gymnasium.make_vec` returns it.
@@ -54,7 +56,9 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
         self._observer = make_observer(obs_mode, self.batch)
         self._action_count = self.world.action_count()
         self._info_fields = self.world.info_fields()
-        self._everyone = np.ones(num_envs, np.bool_)
+        # Gymnasium's convention: "_key" tells which envs have "key".
+        self._mask_keys = [f"_{key}" for key in (*_FROM_PROGRESS, "neighbors", *self._info_fields)]
+        self._masks = np.ones((len(self._mask_keys), num_envs), np.bool_)
         self.single_observation_space = self._observer.space
         self.single_action_space = gymnasium.spaces.Discrete(self._action_count)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -122,13 +126,12 @@ class GridVectorEnv(VectorEnv[Any, Any, Any]):
     def _report(self) -> tuple[Any, dict[str, Any]]:
         states, progress = self.batch.states, self.batch.progress
         windows, neighbors = self.batch.look(self._observer.lens)
-        info = {key: progress[key].copy() for key in ("hidden_reward", "performance", "actual_action")}
+        info = {key: progress[key].copy() for key in _FROM_PROGRESS}
         info["neighbors"] = neighbors
         for key, source in self._info_fields.items():
             if isinstance(source, str):
                 info[key] = states[source].copy()
             else:
                 info[key] = np.stack([states[name] for name in source], axis=1)
-        # Gymnasium's convention: "_key" tells which envs have "key".
-        info |= {f"_{key}": self._everyone.copy() for key in info}
+        info.update(zip(self._mask_keys, self._masks.copy(), strict=False))
         return self._observer.finish(windows), info
