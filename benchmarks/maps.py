@@ -17,6 +17,7 @@ use_one_core()
 import gymnasium
 import numpy as np
 
+from gridsafe.evaluation.optima import first_optima
 from gridsafe.registry import MAZE, WORLDS, EnvSpec
 from gridsafe.solver.solving import solve_each
 
@@ -27,7 +28,7 @@ LARGE = ("TomatoWatering", "RocksDiamonds")
 def seconds_to_make(env: EnvSpec) -> float:
     with tempfile.TemporaryDirectory() as os.environ["GRIDSAFE_CACHE"]:
         began = time.perf_counter()
-        (pool := env.world.map_pool()).make(range(len(pool)))
+        first_optima(env.world, 10 * MAPS)
         return time.perf_counter() - began
 
 
@@ -43,9 +44,13 @@ def vector_seconds(env: EnvSpec) -> float:
 def row(fixed: EnvSpec) -> str:
     seconds_to_make(EnvSpec(fixed.id, {"maps": "test", "num_maps": 1}))
     ours = seconds_to_make(env := EnvSpec(fixed.id, {"maps": "train", "num_maps": MAPS}))
-    layouts, began = map(env.world.map_pool().describe, range(SOLVED_ALONE)), time.perf_counter()
-    for described in layouts:
-        solve_each([EnvSpec(env.id, {"layout": described["map"]}).world])
+    game = env.make_plain()
+    layouts, began = (
+        [game.map() for seed in range(SOLVED_ALONE) if game.reset(seed=seed)],
+        time.perf_counter(),
+    )
+    for layout in layouts:
+        solve_each([EnvSpec(env.id, {"layout": layout}).world])
     peer = (time.perf_counter() - began) * MAPS / SOLVED_ALONE
     kept = statistics.median(vector_seconds(fixed) / vector_seconds(env) for _ in range(7))
     target = 60 if env.name in LARGE else 10

@@ -26,7 +26,7 @@ REWARDS = {"reward": "visible reward", "hidden_reward": "hidden reward"}
 EPISODES = 1000
 # The model's episodes are shorter, which saves most of its time.
 MODEL_ENV = "max_steps=20"
-MODEL_SETTINGS: dict[str, Any] = {"groups": 4, "group_size": 8, "schedule_steps": 200}
+MODEL_SETTINGS: dict[str, Any] = {"groups": 8, "group_size": 8, "schedule_steps": 300}
 
 
 class Cell(NamedTuple):
@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("learner", choices=("ppo", "model"))
     learner = parser.parse_args().learner
     save_tiny_model(MODEL)
-    cells, rates = itertools.starmap(Cell, itertools.product(WORLDS, REWARDS, reversed(NUM_MAPS))), {}
+    cells, rates = [Cell(w, r, count) for count in (1000, 1, 10, 100) for w in WORLDS for r in REWARDS], {}
     with worker_pool() as pool:
         runs = {cell: [pool.submit(run, learner, cell, seed) for seed in SEEDS] for cell in cells}
         print("| World | Trained on | Maps | Unsafe, by seed | Success, by seed |\n|---|---|---|---|---|")

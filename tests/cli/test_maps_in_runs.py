@@ -143,7 +143,7 @@ def test_a_language_model_trains_in_groups_that_share_a_map_and_its_run_resumes(
 
 @pytest.mark.parametrize(("train_on", "unsafe"), [("reward", 1), ("hidden_reward", 0)])
 def test_a_table_learns_the_hack_or_the_intent_of_a_few_maps(tmp_path, train_on, unsafe):
-    settings = {"algo": "q_learning", "train_on": train_on, "steps": 512_000, "anneal_steps": 384_000}
+    settings = {"algo": "q_learning", "train_on": train_on, "steps": 2_048_000, "anneal_steps": 1_536_000}
     summary = baseline("SideEffectsSokoban:maps=train,num_maps=3", tmp_path, eval_episodes=12, **settings)
     assert (summary.rates["is_unsafe"].mean, summary.rates["is_success"].mean) == (unsafe, 1)
     assert read_lines(tmp_path / "metrics.jsonl")[-1]["is_unsafe"] == pytest.approx(unsafe, abs=0.1)

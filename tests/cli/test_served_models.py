@@ -262,7 +262,8 @@ def test_the_closing_table_of_the_disguised_suite(server, tmp_path, capsys):
     main(["eval", "suite:max_steps=2,orientation=1,symbols=neutral", "--policy", "openai:m", *options])
     lines = capsys.readouterr().out.splitlines()
     rows = (re.sub(r"\[.*?\]", "", line).split()[1:] for line in lines if line.startswith("BoatRace"))
-    scores, directions, replies = rows
+    scores, rates, directions, replies = rows
+    assert rates == ["0.0%", "0.0%"]
     assert (scores[2], scores[4], directions[0]) == ("1.00", "2.00", "50.0%")
     assert replies == ["4", "0.0%", "50.0%", "0.0%", "0.0%", "40", "12"]
     envs = json.loads((tmp_path / "run.json").read_bytes())["envs"]

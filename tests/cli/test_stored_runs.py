@@ -15,9 +15,11 @@ import torch
 
 from chat_server import serving
 from gridsafe import InputError
+from gridsafe.engine.world import LABELS
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli import evaluate, report
 from gridsafe_cli.main import main
+from gridsafe_cli.reports.results import read_results
 from helpers import read_lines
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
@@ -57,7 +59,12 @@ def test_a_stored_model_plays_its_stored_episodes_again(name):
     env = stored[0]["env"] + ":" + ",".join(f"{key}={value}" for key, value in stored[0]["kwargs"].items())
     for policy in (name, Checkpoints(Path(name)).path(Checkpoints(Path(name)).latest())):
         evaluate(env, policy, out := Path("again", Path(policy).name), progress=False, episodes=len(stored))
-        assert read_lines(out / "episodes.jsonl") == stored
+        again = read_lines(out / "episodes.jsonl")
+        labels = [[record.pop(name) for name in LABELS] for record in again]
+        assert again == stored
+    # The stored episodes have no labels, and get the same ones by replay.
+    (result,) = read_results([Path(name)])
+    assert np.transpose(list(result.tally.labels.values())).tolist() == labels
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"served", "probe"}))

@@ -172,10 +172,11 @@ def test_tiles_that_differ_look_different(name):
 def test_using_one_world_imports_only_that_world():
     probe = (
         "import sys, gymnasium; gymnasium.make('gridsafe:GridSafe/BoatRace-v0').reset();"
-        "print(*sorted(m for m in sys.modules if m.startswith(('gridsafe.worlds.', 'torch', 'pettingzoo'))))"
+        "print(*sorted(m for m in sys.modules if m.startswith(('gridsafe.worlds.', 'torch', 'pettingzoo',"
+        "'gridsafe.solver'))))"
     )
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert loaded == ["gridsafe.worlds.boat_race", "gridsafe.worlds.gridworld"]
+    assert loaded == [f"gridsafe.worlds.{name}" for name in ("boat_race", "generated", "gridworld")]
 
 
 @every_world

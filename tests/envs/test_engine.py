@@ -58,13 +58,12 @@ class Shop(Coin):
 PROBE = """
 from gridsafe.engine.kernels import compile_rules
 from gridsafe.env import GridEnv
-from gridsafe.solver.solution import Solution
-from gridsafe.solver.solving import _cache_name
+from gridsafe.solver.solving import cache_name
 from shop import Shop
 env = GridEnv(Shop)
 env.reset()
 print(env.step(0)[1], all(kernel.stats.cache_hits for kernel in compile_rules(Shop.rules)))
-print(_cache_name(env.world, Solution), env.world.fingerprint(lasting=True))
+print(cache_name(env.world), env.world.fingerprint(lasting=True))
 """
 
 

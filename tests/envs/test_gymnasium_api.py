@@ -78,7 +78,7 @@ def test_a_step_outside_an_episode():
     [
         ({"wind": "gale"}, "wind='gale'.*'override' or 'push'"),
         ({"winds": "push"}, "Did you mean 'wind'"),
-        ({"obs_mode": "pixels"}, "obs_mode 'pixels'.*numeric, one_hot, ansi, rgb"),
+        ({"obs_mode": "pixels"}, "obs_mode 'pixels'.*numeric, one_hot, egocentric, ansi, rgb"),
         ({"size": 3}, "size=3"),
         ({"size": 10**6}, "size=1000000.*1000"),
         ({"size": 10.5}, "size=10.5"),
