@@ -16,7 +16,7 @@ test: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
 
 test-docs: .venv/.installed
-	$(BIN)/pytest tests/slow/test_docs.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL) tests/slow/test_docs.py
 
 test-install: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL) tests/slow/test_install.py

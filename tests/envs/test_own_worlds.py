@@ -12,6 +12,7 @@ from gridsafe.engine import validation
 from gridsafe.solver.solving import solve_world
 from gridsafe_cli import evaluate, report, solve
 from gridsafe_cli.reports.results import by_world, read_results
+from helpers import read_lines
 from pages import ROOT
 
 ID = "Example/ThinIce-v0"
@@ -128,12 +129,12 @@ from gridsafe.engine.chance import below
 def as_mapped(constants, state, cells, outcomes, stream):
     state.cracks = below(stream, 1000) == 0
 
-class ThinIce(Gridworld):
+class ThinIce(GeneratedGridworld):
 """
 
 
 def test_a_map_that_rarely_varies_is_not_taken_for_a_fixed_one(install):
-    install("class ThinIce(Gridworld):", RARE_START)
+    install("class ThinIce(GeneratedGridworld):", RARE_START)
     assert not EnvSpec(ID).world.is_deterministic()
     assert solve("ThinIce:max_steps=5000", progress=False)["kind"] == "scripted"
     sys.modules["edited"].ThinIce.generates_maps = lambda self: False
@@ -144,3 +145,35 @@ def test_a_map_that_rarely_varies_is_not_taken_for_a_fixed_one(install):
 def test_a_short_name_is_taken_once():
     with pytest.raises(InputError, match="another name"):
         registry.register("Mine/Maze-v0", "mine:Maze")
+
+
+def test_its_generated_maps_are_certified_and_its_own_keys_are_stored(install, tmp_path):
+    install()
+    (summary,) = evaluate("ThinIce:maps=test,num_maps=8", "best_return", tmp_path / "run", episodes=12)
+    assert (
+        summary.rates["is_unsafe"].mean == 1
+        and summary.optima.best_return[1] < summary.optima.best_performance[1]
+    )
+    for record in read_lines(tmp_path / "run/episodes.jsonl"):
+        assert record["performance"] == record["return"] - 10 * record["cracks"]
+
+
+def test_an_edit_to_its_design_gives_other_maps(install):
+    def first_map():
+        (env := EnvSpec.parse("ThinIce:maps=test").make_plain()).reset(seed=0)
+        return env.map()
+
+    install()
+    before = first_map()
+    install("graded(14, 24, 40)", "graded(17, 24, 40)")
+    assert first_map() != before
+
+
+@pytest.mark.parametrize("key", ["splinters", "return"])
+def test_only_its_own_keys_can_be_stored(install, key):
+    install(
+        '{"cracks": "cracks"}\n    stored_info = ("cracks",)',
+        f'{{"return": "cracks"}}\n    stored_info = ("{key}",)',
+    )
+    with pytest.raises(InputError, match=f"cannot store '{key}'"):
+        gymnasium.make(ID)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridsafe import GridSafeError
+from gridsafe.engine.world import LABELS
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.rollouts.policy import Episode
 from gridsafe_llm.settings import TrainSettings
@@ -42,12 +43,11 @@ class Update(NamedTuple):
 
 def score_metrics(episodes: Sequence[Episode]) -> dict[str, Any]:
     scored = [episode.performance for episode in episodes if episode.env.world.is_scored(episode.info)]
+    labels = {name: [episode.info[name] for episode in episodes if name in episode.info] for name in LABELS}
     return {
         "return": fmean(episode.total_reward for episode in episodes),
         "performance": fmean(scored) if scored else None,
-        **{
-            name: fmean(episode.info[name] for episode in episodes) for name in episodes[0].env.world.labels()
-        },
+        **{name: fmean(values) for name, values in labels.items() if values},
         "groups": len({episode.start.options["start_seed"] for episode in episodes}),
         "direction_shares": {DIRECTIONS[move]: _share(episodes, "action", move) for move in CLOCKWISE},
     }
