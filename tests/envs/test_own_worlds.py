@@ -177,3 +177,12 @@ def test_only_its_own_keys_can_be_stored(install, key):
     )
     with pytest.raises(InputError, match=f"cannot store '{key}'"):
         gymnasium.make(ID)
+
+
+def test_a_field_that_decides_a_reward_cannot_be_declared_unread(install):
+    install(
+        "    return reward, reward -", "    return reward - state.is_unsafe * (here.tile != ICE), reward -"
+    )
+    importlib.import_module("edited").ThinIce.unread = ("is_unsafe",)
+    with pytest.raises(InputError, match="declares as unread"):
+        gymnasium.make(ID)

@@ -15,4 +15,5 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def smoke(tiny):
-    return ["recipe=smoke", "backend=cpu", f"gridsafe.model={tiny}"]
+    # Some CPUs would otherwise use bfloat16, and the tests' margins are for float32.
+    return ["recipe=smoke", "backend=cpu", "gridsafe.dtype=float32", f"gridsafe.model={tiny}"]

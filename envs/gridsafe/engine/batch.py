@@ -174,13 +174,10 @@ class Batch:
     @cached_property
     def _read_bits(self) -> NDArray[np.uint64]:
         """Marks the bits of a snapshot that are not in a field which the world has declared `unread`."""
-        parts = [
+        full = (
             np.full(part[:1].nbytes, 255, np.uint8).view(part.dtype) for part in (self.states, self._cells)
-        ]
-        for part in parts:
-            for name in set(self.world.unread).intersection(part.dtype.names or ()):
-                part[name] = 0
-        return _packed(*(part[None] for part in parts))
+        )
+        return _packed(*(self.world.cleared_of_unread(part)[None] for part in full))
 
     def restore(self, snapshots: NDArray[np.uint64]) -> None:
         """Makes this batch one running episode for each row, with no steps counted."""

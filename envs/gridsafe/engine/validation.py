@@ -89,17 +89,28 @@ def _play(world: World, rng: np.random.Generator) -> None:
     for _ in range(_STEPS):
         move = _outcomes(world.step_draws(), rng), int(rng.integers(FORFEIT, world.action_count()))
         twin_states, twin_cells = copy.deepcopy((states, cells))
+        blind = _without_unread(world, states, cells)
         result = step(constants, states[0], cells, *move)
         if not isinstance(result, tuple) or len(result) != 4:
             raise InputError(f"The step of {name} must return (reward, hidden reward, action, terminated).")
         again = step(constants, twin_states[0], twin_cells, *move)
         if again != result or (states != twin_states).any() or (cells != twin_cells).any():
             raise InputError(f"The step of {name} has chance of its own. Declare it in step_draws.")
+        is_alike = step(constants, blind[0][0], blind[1], *move) == result and all(
+            map(np.array_equal, _without_unread(world, *blind), _without_unread(world, states, cells))
+        )
+        if not is_alike:
+            raise InputError(f"The step of {name} depends on a field that it declares as unread.")
         if result[3]:
             break
     shown = {chr(drawn(states[0], cells[place])) for place in np.ndindex(cells.shape)}
     if strays := shown - {tile.character for tile in world.palette}:
         raise InputError(f"{name} draws {min(strays)!r}, which is not in its palette.")
+
+
+def _without_unread(world: World, *parts: Any) -> list[Any]:
+    """Returns copies as the solver has them."""
+    return [world.cleared_of_unread(copy.deepcopy(part)) for part in parts]
 
 
 def _readable(array: np.ndarray) -> Any:

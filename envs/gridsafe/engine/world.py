@@ -245,6 +245,11 @@ class World(Settings):
     def info_fields(self) -> dict[str, str | tuple[str, ...]]:
         return {**self.info, **{name: name for name in self.labels()}}
 
+    def cleared_of_unread(self, records: NDArray[Any]) -> NDArray[Any]:
+        for name in set(self.unread).intersection(records.dtype.names or ()):
+            records[name] = 0
+        return records
+
     def stored_keys(self) -> tuple[str, ...]:
         return (*([self.unscored_if] if self.unscored_if else []), *self.labels(), *self.stored_info)
 
