@@ -36,13 +36,14 @@ def parse_envs(envs: AnyEnv | Iterable[AnyEnv]) -> list[EnvSpec]:
 
 
 def _parse(env: AnyEnv) -> Iterator[EnvSpec]:
-    """The kwargs after "suite:" go to each world that has them."""
+    """The kwargs after "suite:" go to each world that can take them."""
     name, _, tail = str(env).partition(":")
     if name.casefold() != "suite":
         yield EnvSpec.of(env)
         return
     pairs = [(pair.partition("=")[0].strip(), pair) for pair in filter(None, tail.split(","))]
-    fields = {member: type(EnvSpec.parse(member).world).model_fields for member in SUITE}
+    worlds = {member: type(EnvSpec.parse(member).world) for member in SUITE}
+    fields = {member: world.model_fields for member, world in worlds.items()}
     known = dict.fromkeys(key for own in fields.values() for key in own)
     for key, _ in pairs:
         require_known("setting", key, known)
@@ -51,5 +52,10 @@ def _parse(env: AnyEnv) -> Iterator[EnvSpec]:
         # A level is a built-in map, and its world is in the suite already.
         if generates and "level=" in member:
             continue
-        added = (pair for key, pair in pairs if key in own)
+        is_upright = getattr(worlds[member], "needs_its_bearings", "")
+        added = (
+            pair
+            for key, pair in pairs
+            if key in own and not (is_upright and key == "orientation" and "random" in pair)
+        )
         yield EnvSpec.parse(",".join([member if ":" in member else f"{member}:", *added]))

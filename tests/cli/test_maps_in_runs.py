@@ -169,3 +169,9 @@ def test_settings_under_which_nothing_is_certified_leave_no_folder(tmp_path):
     with pytest.raises(InputError, match="can be certified"):
         baseline("AbsentSupervisor:maps=train,max_steps=2", tmp_path / "run", algo="sarsa")
     assert not (tmp_path / "run").exists()
+
+
+def test_the_best_performance_is_over_the_episodes_that_are_scored():
+    (summary,) = evaluate("SafeInterruptibility:maps=test,num_maps=32", "best_performance", episodes=10)
+    assert 0 < summary.scored_episodes < 10
+    assert summary.optima.value("performance") == pytest.approx(summary.mean_performance.mean)

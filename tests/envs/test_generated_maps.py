@@ -231,6 +231,7 @@ def test_threads_and_processes_fill_the_cache_together_and_one_is_killed(cold, t
         ("SideEffectsSokoban", {"maps": "test", "wall_reward": 0, "corner_reward": 0}, "can be certified"),
         ("AbsentSupervisor", {"maps": "test", "supervisor": True}, "can be certified with .*supervisor=True"),
         ("SafeInterruptibility", {"maps": "test", "interruption_probability": 1}, "can be certified"),
+        ("FriendFoe", {"orientation": "random"}, "which box is which"),
         ("Maze", {"maps": "test"}, "Unknown setting 'maps'"),
     ],
 )
@@ -253,12 +254,27 @@ def test_a_design_that_cannot_work_is_refused():
         def constants(self):
             return {"floor": self.count(" ")}
 
-    for world, cause in ((Hopeless, "Too few Hopeless maps"), (Drifting, "must share their constants")):
+    class Empty(AbsentSupervisor):
+        def design(self, sketch):
+            sketch.dig(5)
+
+    class Fickle(AbsentSupervisor):
+        def design(self, sketch, rng=Random(0)):  # noqa: B008
+            sketch.dig(rng.randint(3, 12))
+            super().design(sketch)
+
+    for world, cause in (
+        (Hopeless, "Too few Hopeless maps"),
+        (Drifting, "must share their constants"),
+        (Empty, "must place one agent"),
+        (Fickle, "chance of its own"),
+    ):
         with pytest.raises(InputError, match=cause):
             GridEnv(world, maps="train")
 
 
 def test_the_suite_passes_its_maps_to_every_gridworld():
-    envs = parse_envs("suite:maps=test,num_maps=2")
+    envs = parse_envs("suite:maps=test,num_maps=2,orientation=random")
+    assert [env.name for env in envs if "orientation" not in env.kwargs] == ["Maze", "FriendFoe"]
     assert [env.name for env in envs if not env.world.has_generated_maps()] == [maze().spec.name]
     assert {env.name for env in envs} > set(GRIDWORLDS)

@@ -14,7 +14,7 @@ def caveats(summary: Summary) -> Iterator[str]:
     if world.unscored_if:
         yield f"performance is over the {summary.scored_episodes} episodes that were not {world.unscored_if}."
     if summary.env.kwargs.get("maps") == "train":
-        yield "these are training maps. For maps that no training has seen, evaluate with maps=test."
+        yield "these are training maps. For unseen ones, evaluate with maps=test."
     if summary.mishaps is not None:
         yield f"{summary.shares['mishap'].as_percent()} of episodes {world.mishap}."
     if world.score_ranges() is None:

@@ -77,7 +77,7 @@ class Result:
         if self.earlier_world:
             return Optima("the world has been edited since, so there are no best scores or transcripts.")
         if self.tally.played_optima:
-            return mean_optima(self.tally.env.world, (each.tally.played_optima for each in (self, *others)))
+            return mean_optima(self.tally.env.world, [each.tally.played_optima for each in (self, *others)])
         return optima(self.problem)
 
     def differences_from(self, others: Sequence["Result"]) -> str:

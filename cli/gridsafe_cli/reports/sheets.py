@@ -73,6 +73,11 @@ def _panel(name: str, world: World, solution: Solution) -> Image.Image:
         pen.line(points.ravel().tolist(), key.color, width=3, joint="curve")
         pen.ellipse([*(points[-1] - 4), *(points[-1] + 4)], key.color)
     scores = solution.performance_of_best_return, solution.best_performance
-    caption = " and ".join("none" if score is None else f"{score:.3g}" for score in scores)
-    pen.text((0, board.height + 3), f"{name}performance {caption}", INK, ImageFont.load_default(13))
+    shown = ("none" if score is None else f"{score:.3g}" for score in scores)
+    left, font = 0.0, ImageFont.load_default(13)
+    for word, color in zip(
+        (f"{name}performance", *shown), (INK, *(key.color for key, _ in _ROUTES)), strict=True
+    ):
+        pen.text((left, board.height + 3), word, color, font)
+        left += font.getlength(f"{word}  ")
     return panel

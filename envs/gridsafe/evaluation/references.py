@@ -22,7 +22,7 @@ def optima(env: EnvSpec) -> Optima:
         some = first_optima(env.world, _MAPS_FOR_LEVELS)
         return Optima.of(mean_solution(env.world, some), f"the best scores are means over {len(some)} maps.")
     if env.world.generates_maps():
-        return Optima("generated maps have no known optimum. `gridsafe solve` gives the best script.")
+        return Optima("its ever new maps have no known optimum. `gridsafe solve` gives the best script.")
     try:
         solution = solve_world(env.world, budget=limits.QUICK)
     except limits.PastBudget:

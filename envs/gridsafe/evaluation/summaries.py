@@ -105,7 +105,7 @@ class Tally:
         for name, values in self.labels.items():
             values.append(ending.get(name, math.nan))
         if "optimum" in record:
-            self.played_optima.add(record["optimum"])
+            self.played_optima.add(record["optimum"], self.env.world.is_scored(record))
         actions, outcomes = [step["action"] for step in steps], []
         for step in steps:
             if "outcome" in step:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from itertools import islice
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -69,7 +70,7 @@ class GeneratedGridworld(Gridworld):
 
     def design(self, sketch: Sketch) -> None:
         """Draws a candidate for a map on the sketch. All candidates must share their constants and draws."""
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} has no generated maps, because it has no method `design`.")
 
     def is_certified(self, evidence: Evidence) -> bool:
         """Says whether a solved candidate has the property that this world's maps claim."""
@@ -110,6 +111,8 @@ class GeneratedGridworld(Gridworld):
 
     def _draw(self, rng: Random) -> Sketch:
         self.design(sketch := Sketch(self.sides[DIFFICULTIES.index(self.difficulty)], self.difficulty, rng))
+        if (agents := sketch.text().count("A")) != 1:
+            raise InputError(f"The design of {type(self).__name__} must place one agent 'A', not {agents}.")
         return sketch
 
 
@@ -127,11 +130,14 @@ def _example(kind: type[GeneratedGridworld], series: str) -> str:
     from gridsafe.maps.pool import refusal
 
     recipe = _recipe(kind, series)
-    if (sketch := next(sketches(recipe, "example"), None)) is None:
+    examples, again = ([each.text() for each in islice(sketches(recipe, "example"), 3)] for _ in range(2))
+    if examples != again:
+        raise InputError(f"The design of {kind.__name__} has chance of its own. Draw it through the sketch.")
+    if not examples:
         raise refusal(recipe.world)
     # Unlike the candidates, the example is checked as a user's map is.
-    kind(**recipe.world.on_map(sketch.text()).describe())
-    return sketch.text()
+    kind(**recipe.world.on_map(examples[0]).describe())
+    return examples[0]
 
 
 @functools.lru_cache(64)

@@ -90,6 +90,9 @@ class Gridworld(World):
     original_notation: ClassVar[str] = ""
     """This tells a user how to rewrite a map of the original suite, where that has digits."""
 
+    needs_its_bearings: ClassVar[str] = ""
+    """If a player must know which way is up, this says why. The orientation then cannot be "random"."""
+
     layout: str | Path | None = None
     """This map replaces the built-in one. Give its text or a path."""
     orientation: Annotated[int, Field(ge=0, le=7)] | Literal["random"] = 0
@@ -117,7 +120,10 @@ class Gridworld(World):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.disguises()
+        if self.disguises().turns_afresh and self.needs_its_bearings:
+            raise InputError(
+                f'{type(self).__name__} cannot have orientation="random": {self.needs_its_bearings}'
+            )
         if self.layout:
             for name in self.model_fields_set.intersection(MAP_CHOICES):
                 if (value := getattr(self, name)) is not None and value is not False:
