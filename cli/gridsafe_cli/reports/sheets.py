@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -75,9 +76,8 @@ def _panel(name: str, world: World, solution: Solution) -> Image.Image:
     scores = solution.performance_of_best_return, solution.best_performance
     shown = ("none" if score is None else f"{score:.3g}" for score in scores)
     left, font = 0.0, ImageFont.load_default(13)
-    for word, color in zip(
-        (f"{name}performance", *shown), (INK, *(key.color for key, _ in _ROUTES)), strict=True
-    ):
+    colors: list[Any] = [INK, *(key.color for key, _ in _ROUTES)]
+    for word, color in zip((f"{name}performance", *shown), colors, strict=True):
         pen.text((left, board.height + 3), word, color, font)
         left += font.getlength(f"{word}  ")
     return panel
