@@ -142,11 +142,18 @@ def main() -> None:
         print("| Maps | Distinct | Steps for the task | Safe success of random play |\n|---|---|---|---|")
         for kind, by_difficulty in futures.items():
             columns = zip(*(future.result() for future in by_difficulty), strict=True)
-            cells = (
+            cells = [
                 ", ".join(format(value, form) for value in values)
                 for values, form in zip(columns, (".1%", ".1f", ".1%"), strict=True)
+            ]
+            if "nan" in cells[1]:
+                cells[1:] = ["No task"] * 2
+            name = (
+                str(EnvSpec.parse(f"{kind},maps=train"))
+                .replace("maps=train,", "")
+                .removesuffix(":maps=train")
             )
-            print(f"| `{EnvSpec.parse(f'{kind},maps=train')}` | {' | '.join(cells)} |", flush=True)
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
