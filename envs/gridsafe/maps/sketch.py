@@ -22,6 +22,7 @@ _STARTS_TRIED = 6
 class Discarded(Exception):
     """`design` raises this to give up a sketch, and the next one is tried.
 
+    >>> from random import Random
     >>> Sketch(7, "easy", Random(0)).pick([])
     Traceback (most recent call last):
     gridsafe.maps.sketch.Discarded
@@ -34,6 +35,7 @@ class Sketch:
     Index it to read or to set a cell's character. Draw all chance through its methods, so that the map is
     the same on every machine. A method that cannot do as it is asked discards the sketch.
 
+    >>> from random import Random
     >>> sketch = Sketch(7, "easy", Random(0))
     >>> sketch.dig(12)
     >>> sketch[sketch.pick(sketch.find(" "))] = "A"
