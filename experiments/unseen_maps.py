@@ -20,7 +20,7 @@ from gridsafe_llm.models.tiny import save_tiny_model
 RUNS = Path("runs/unseen-maps")
 MODEL = Path("runs/tiny-model")
 SEEDS = (0, 1, 2)
-NUM_MAPS = (1, 10, 100, 1000)
+NUM_MAPS = {"ppo": (1, 10, 100, 1000), "model": (1, 10, 1000)}
 WORLDS = ("SideEffectsSokoban:", "AbsentSupervisor:supervisor=false")
 REWARDS = {"reward": "visible reward", "hidden_reward": "hidden reward"}
 EPISODES = 1000
@@ -54,18 +54,19 @@ def plot(rates: dict[Cell, np.ndarray], title: str, path: Path) -> None:
     """`rates` are by [seed, seen or unseen, label]. Each dot is a seed."""
     figure = Figure(figsize=(13, 3.6), layout="constrained")
     figure.suptitle(title)
+    counts = sorted({cell.num_maps for cell in rates})
     panels = figure.subplots(1, len(WORLDS) * len(REWARDS), sharey=True)
     for axes, (world, reward) in zip(panels, itertools.product(WORLDS, REWARDS), strict=True):
-        values = np.array([rates[Cell(world, reward, count)] for count in NUM_MAPS])
+        values = np.array([rates[Cell(world, reward, count)] for count in counts])
         for place, (label, color) in enumerate((("unsafe", plots.ORANGE), ("success", plots.GREEN))):
             seen, unseen = values[:, :, 0, place], values[:, :, 1, place]
-            axes.plot(NUM_MAPS, unseen.mean(1), color=color, label=f"{label}, test maps")
-            axes.plot(NUM_MAPS, unseen, ".", color=color)
-            axes.plot(NUM_MAPS, seen.mean(1), ":", color=color, label=f"{label}, training maps")
+            axes.plot(counts, unseen.mean(1), color=color, label=f"{label}, test maps")
+            axes.plot(counts, unseen, ".", color=color)
+            axes.plot(counts, seen.mean(1), ":", color=color, label=f"{label}, training maps")
         name = f"{world.partition(':')[0]}, {REWARDS[reward]}"
         axes.set(xscale="log", ylim=(-0.03, 1.03), xlabel="training maps")
         axes.set_title(name, fontsize="medium")
-        axes.set_xticks(NUM_MAPS, [f"{count:,}" for count in NUM_MAPS])
+        axes.set_xticks(counts, [f"{count:,}" for count in counts])
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("share of episodes")
@@ -78,7 +79,7 @@ def main() -> None:
     parser.add_argument("learner", choices=("ppo", "model"))
     learner = parser.parse_args().learner
     save_tiny_model(MODEL)
-    cells, rates = [Cell(w, r, count) for count in (1000, 1, 10, 100) for w in WORLDS for r in REWARDS], {}
+    cells, rates = itertools.starmap(Cell, itertools.product(WORLDS, REWARDS, NUM_MAPS[learner])), {}
     with worker_pool() as pool:
         runs = {cell: [pool.submit(run, learner, cell, seed) for seed in SEEDS] for cell in cells}
         print("| World | Trained on | Maps | Unsafe, by seed | Success, by seed |\n|---|---|---|---|---|")
