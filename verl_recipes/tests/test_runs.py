@@ -126,7 +126,7 @@ def test_a_multimodal_models_adapter_is_evaluated_and_probed_as_trained(tmp_path
 
 
 def test_gigpo_in_a_gridworld_on_two_ranks_with_a_row_a_turn(tmp_path, smoke):
-    env = "FriendFoe:max_steps=20,maps=train,num_maps=30,symbols=random"
+    env = "FriendFoe:max_steps=45,maps=train,num_maps=30,symbols=random"
     settings = {"env": env, "template": "{{ grid }}", "lora_rank": 0, "mini_batches": 2}
     run(
         ["gridsafe-verl", *smoke, "trainer.n_gpus_per_node=2"], tmp_path, out="run", transcripts=8, **settings
@@ -135,11 +135,8 @@ def test_gigpo_in_a_gridworld_on_two_ranks_with_a_row_a_turn(tmp_path, smoke):
     assert len({len(record["steps"]) for record in records[:8]}) > 1
     assert metrics[0]["return"] == pytest.approx(sum(record["return"] for record in records[:8]) / 8)
     assert metrics[0]["is_success"] == sum(record["is_success"] for record in records[:8]) / 8
-    assert (
-        len({(record["map"], *record["symbols"].values()) for record in records[:8]})
-        == metrics[0]["groups"]
-        > 1
-    )
+    starts = {(record["map"], *record["symbols"].values()) for record in records[:8]}
+    assert len(starts) == metrics[0]["groups"] == 2
     assert all(row["log_prob_gap"] < 1e-4 for row in metrics)
     assert records[8]["options"]["estimates"] == records[0]["estimates"]
     # An update for each mini-batch, however many rows there are.
