@@ -100,7 +100,8 @@ def _play(world: World, rng: np.random.Generator) -> None:
             map(np.array_equal, _without_unread(world, *blind), _without_unread(world, states, cells))
         )
         if not is_alike:
-            raise InputError(f"The step of {name} depends on a field that it declares as unread.")
+            cause = "depends on a field that it declares as unread, or " * bool(world.unread)
+            raise InputError(f"The step of {name} {cause}has chance of its own.")
         if result[3]:
             break
     shown = {chr(drawn(states[0], cells[place])) for place in np.ndindex(cells.shape)}
