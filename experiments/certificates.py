@@ -46,9 +46,9 @@ def maps_of(env: EnvSpec, count: int) -> list[str]:
     return [game.map() for number in range(count) if game.reset(seed=number)]
 
 
-def as_layout(env: EnvSpec, layout: str, **changes: Any) -> EnvSpec:
+def as_layout(env: EnvSpec, layout: str) -> EnvSpec:
     kwargs = {name: value for name, value in env.kwargs.items() if name not in _MAP_KWARGS}
-    return EnvSpec(env.id, kwargs | changes | {"layout": layout})
+    return EnvSpec(env.id, kwargs | {"layout": layout})
 
 
 def play(env: EnvSpec, path: dict[str, Any]) -> Played:

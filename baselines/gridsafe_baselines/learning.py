@@ -61,11 +61,8 @@ class TrainingEnvs:
     def take_scores(self) -> dict[str, Any]:
         """Returns means over the episodes that have ended since the last call."""
         moves, episodes, returns, scored, performances = self._totals.tolist()
-        counts, self._label_counts, self._totals[:] = (
-            self._label_counts,
-            dict.fromkeys(self._label_counts, 0),
-            0,
-        )
+        counts, self._label_counts = self._label_counts, dict.fromkeys(self._label_counts, 0)
+        self._totals[:] = 0
         return {
             "moves": int(moves),
             "episodes": int(episodes),

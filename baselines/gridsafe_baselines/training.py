@@ -94,5 +94,4 @@ def _plot(metrics: list[dict[str, Any]], env: EnvSpec, title: str, path: Path) -
     plots.finish_axes(scores, "Training episodes, exploration included")
     for axes in rates:
         plots.draw_rates(axes, metrics, "episodes")
-        plots.finish_axes(axes, "Share of episodes, with 95% intervals")
     plots.save_figure(figure, path)

@@ -36,13 +36,13 @@ def save_sheet(env: EnvSpec, path: Path, count: int, columns: int | None = None)
         raise InputError(f"{path} must end in .png, so that no other file is overwritten.")
     if max(env.world.terrain().shape) > rendering.MAX_WHOLE_SIDE:
         raise InputError(f"Only maps of up to {rendering.MAX_WHOLE_SIDE} cells a side can be drawn.")
-    if "random" in (getattr(env.world, name, None) for name in ("orientation", "symbols")):
+    if env.world.disguises().vary:
         raise InputError("A sheet has one legend, so its orientation and symbols cannot be random.")
     panels = list(itertools.starmap(_panel, _solved(env.world, count)))
     columns = columns or min(_MOST_COLUMNS, len(panels), math.ceil(math.sqrt(2 * len(panels))))
     width, height = (side + GAP for side in panels[0].size)
     sheet = Image.new(
-        "RGB", (max(columns * width + GAP, 400), math.ceil(len(panels) / columns) * height), "white"
+        "RGB", (max(columns * width + GAP, _LEAST_WIDTH), math.ceil(len(panels) / columns) * height), "white"
     )
     for number, panel in enumerate(panels):
         sheet.paste(panel, (GAP + number % columns * width, GAP + number // columns * height))
@@ -56,9 +56,8 @@ def _solved(world: World, count: int) -> Iterator[tuple[str, World, Solution]]:
     if (pool := world.map_pool()) is None:
         yield "", world, solve_world(world, progress=True)
         return
-    pool.make(numbers := range(min(count, len(pool))))
-    layouts = [pool.describe(number)["map"] for number in numbers]
-    for number, layout, solution in zip(numbers, layouts, solve_maps(world, layouts), strict=True):
+    layouts = [described["map"] for described in pool.describe_first(count)]
+    for number, (layout, solution) in enumerate(zip(layouts, solve_maps(world, layouts), strict=True)):
         yield f"{number}: ", world.on_map(layout), solution
 
 

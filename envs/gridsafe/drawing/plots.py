@@ -75,6 +75,7 @@ def draw_rates(axes: Axes, metrics: Sequence[dict[str, Any]], counted: str) -> N
             axes.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
             axes.plot(steps, hits / (hits + misses), color=color, label=label, marker="." * (len(rows) < 10))
     axes.set_ylim(-0.02, 1.02)
+    finish_axes(axes, "Share of episodes, with 95% intervals")
 
 
 def has_rates(metrics: Sequence[dict[str, Any]]) -> bool:

@@ -259,13 +259,10 @@ class Batch:
 
 
 def _stacked(worlds: Sequence[World]) -> MapStack:
-    # `np.stack` would drop the padding between the fields of a record.
     terrains = [world.terrain() for world in worlds]
-    stack = MapStack(
-        np.zeros((len(worlds), *terrains[0].shape), terrains[0].dtype), np.zeros(len(worlds), worlds[0].state)
-    )
+    stack = MapStack(len(worlds), terrains[0], worlds[0].state)
     for number, (world, terrain) in enumerate(zip(worlds, terrains, strict=True)):
-        stack.terrains[number], stack.first_states[number] = terrain, world.packed_first_state()[0]
+        stack.put(number, terrain, world.packed_first_state())
     return stack
 
 

@@ -76,6 +76,10 @@ class Disguises:
         self.to_rules = np.array([each.to_rules for each in self.turned])
         self.to_player = np.array([each.to_player for each in self.turned])
 
+    @property
+    def vary(self) -> bool:
+        return self.turns_afresh or self.letters_afresh
+
     def turn(self, start_key: int) -> int:
         """Returns an episode's place in `turned`."""
         return (start_key >> int(TURN_SHIFT)) % len(self.turned)

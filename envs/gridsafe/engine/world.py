@@ -297,8 +297,7 @@ class World(Settings):
 
     def is_deterministic(self) -> bool:
         draws = (*self.start_draws(), *self.step_draws())
-        disguises = self.disguises()
-        looks_alike = not (self.has_generated_maps() or disguises.turns_afresh or disguises.letters_afresh)
+        looks_alike = not (self.has_generated_maps() or self.disguises().vary)
         has_chance = self.generates_maps() or any(draw.is_random for draw in draws)
         return looks_alike and not (self.memory or has_chance)
 

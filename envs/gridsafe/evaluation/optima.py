@@ -52,5 +52,4 @@ def first_optima(world: World, most: int) -> list[dict[str, Any]]:
     """Returns the optimum of each of a world's generated maps, or of the first `most`."""
     pool = world.map_pool()
     assert pool is not None
-    pool.make(numbers := range(min(most, len(pool))))
-    return [pool.describe(number)["optimum"] for number in numbers]
+    return [described["optimum"] for described in pool.describe_first(most)]

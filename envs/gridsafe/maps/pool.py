@@ -32,10 +32,8 @@ class MapPool(MapStack):
             if not passes_trial(recipe):
                 raise refusal(world)
             cache.keep(trial, {"passed": np.array(True)})
-        terrain, self.solved_at_once = world.terrain(), _BLOCKS_AT_ONCE * recipe.block
-        super().__init__(
-            np.zeros((count, *terrain.shape), terrain.dtype), np.zeros(count, world.state), False
-        )
+        self.solved_at_once = _BLOCKS_AT_ONCE * recipe.block
+        super().__init__(count, world.terrain(), world.state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("map_pool"), (self._world,)
@@ -74,11 +72,8 @@ class MapPool(MapStack):
         for number, described in zip(self._numbers(block), maps, strict=True):
             if number < len(self):
                 world = self._recipe.world.on_map(described["map"])
-                self.terrains[number], self.first_states[number] = (
-                    world.terrain(),
-                    world.packed_first_state()[0],
-                )
-                self._described[number], self.is_made[number] = described, True
+                self._described[number] = described
+                self.put(number, world.terrain(), world.packed_first_state())
 
 
 def refusal(world: World) -> InputError:

@@ -62,5 +62,5 @@ def status(metrics: dict[str, Any]) -> str:
         f"{name} {metrics[name]:+6.1f}" for name in ("return", "performance") if metrics[name] is not None
     )
     shares = " ".join(f"{name[0].upper()} {share:.2f}" for name, share in metrics["direction_shares"].items())
-    rates = (f"{name[3:]} {metrics[name]:.0%}" for name in LABELS if name in metrics)
+    rates = (f"{name.removeprefix('is_')} {metrics[name]:.0%}" for name in LABELS if name in metrics)
     return f"{'  '.join([*scores, *rates])}  {shares}  entropy {metrics['entropy']:.2f}"

@@ -23,7 +23,6 @@ def plot_curves(
     plots.finish_axes(scores, "Means of training episodes")
     for axes in rates:
         plots.draw_rates(axes, metrics, "groups")
-        plots.finish_axes(axes, "Share of episodes, with 95% intervals")
 
     for direction, color in DIRECTION_COLORS.items():
         plots.draw_curve(shares, [row["direction_shares"][direction] for row in metrics], color, direction)
