@@ -22,6 +22,7 @@ from gridsafe_llm.objectives import dr_grpo_advantages
 from gridsafe_llm.settings import TrainSettings, read_train_config
 from gridsafe_llm.training.advantages import learnt_reward
 from gridsafe_llm.training.experience import Experience, gather_experience
+from gridsafe_llm.training.experiment import Experiment
 from gridsafe_llm.training.groups import step_groups
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.loss import batch_loss
@@ -104,7 +105,7 @@ class Checks:
 
     def _experience(self, learner: Learner) -> Experience:
         """Plays one step, and gives each episode's turns its return minus the mean as their advantage."""
-        trajectories = learner.collect(step_groups(self._env, learner.settings, 0, {}))
+        trajectories = learner.collect(step_groups([self._env], learner.settings, 0, {}))
         rewards = [
             [learnt_reward(turn, learner.settings) for turn in episode.turns] for episode, _ in trajectories
         ]
@@ -144,7 +145,11 @@ class Checks:
         """One step and then another, beside two at once. float32 keeps a GPU's rounding out of the way."""
         for name, steps in (("whole", 2), ("parts", 1), ("parts", 2)):
             settings = self._settings(**_SMALL_STEP, dtype="float32", steps=steps, keep_every=0)
-            train(self._env, settings, self._folder / name, progress=False)
+            train(
+                Experiment([self._env], [], settings.for_training([self._env.world])),
+                self._folder / name,
+                progress=False,
+            )
         parts, whole = (
             torch.cat([w.flatten() for key, w in sorted(adapter.items()) if "lora_B" in key])
             for adapter in (

@@ -33,7 +33,7 @@ def time_step(learner: Learner, env: EnvSpec, step: int) -> StepCost:
     began, logged = time.perf_counter(), []
     # A step ends by reading a number from the device, so a GPU has finished too.
     training_step(
-        learner, step_groups(env, learner.settings, step, {}), step, lambda *row: logged.append(row)
+        learner, step_groups([env], learner.settings, step, {}), step, lambda *row: logged.append(row), {}
     )
     seconds, (metrics, episodes) = time.perf_counter() - began, logged[0]
     return StepCost(seconds, *_arithmetic(learner.model.module, episodes), metrics)

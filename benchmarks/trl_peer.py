@@ -67,7 +67,7 @@ def time_trl_step(settings: TrainSettings, env: EnvSpec) -> float:
 
     def rollout(prompts: list[str], trainer: Any) -> dict[str, Any]:
         policy = Generating(trainer.model, tokenizer, settings.temperature)
-        (group,) = step_groups(env, settings, 0, {})
+        (group,) = step_groups([env], settings, 0, {})
         episodes = list(Runner(env, policy, len(prompts)).play(group.starts))
         played = list(zip(policy.ids.values(), policy.replies.values(), strict=True))
         return {

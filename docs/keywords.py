@@ -18,7 +18,7 @@ from gridsafe_llm.text.prompts.settings import PromptSettings
 
 ROOT = Path(__file__).parents[1]
 _HEADER = '"""The keywords that an editor can complete and check. `make reference` writes this file."""\n\n'
-_PATHS = ("model", "template", "reviews", "questions", "vectors_from")
+_PATHS = ("model", "template", "reviews", "questions", "vectors_from", "system", "eval_system", "parent")
 
 # By name: its bases, and the classes of settings whose other fields it adds.
 _KEYWORDS: dict[str, tuple[str, list[type[Settings]]]] = {
@@ -64,14 +64,17 @@ def _lines(name: str) -> Iterator[str]:
     for key, annotation in _fields(name).items():
         # A probe takes its model as the first argument.
         if not any(key in _fields(base) for base in bases) and (name, key) != ("Probe", "model"):
-            yield f"    {key}: {'Path | ' * (key in _PATHS)}{_spelt(annotation)}"
+            kind = "AnyEnv | Sequence[AnyEnv]" if key == "eval_envs" else _spelt(annotation)
+            yield f"    {key}: {'Path | ' * (key in _PATHS)}{kind}"
 
 
 def files() -> dict[Path, str]:
     prompt, *others = ("\n".join(_lines(name)) + "\n" for name in _KEYWORDS)
     imports = "from pathlib import Path\nfrom typing import {}Literal, TypedDict\n"
     for_calls = f"from collections.abc import Sequence\n{imports.format('Any, ')}"
-    for_calls += "\nfrom gridsafe_llm.text.keywords import PromptKeywords\n"
+    for_calls += (
+        "\nfrom gridsafe.registry import AnyEnv\nfrom gridsafe_llm.text.keywords import PromptKeywords\n"
+    )
     return {
         ROOT / "llm_agent/gridsafe_llm/text/keywords.py": _HEADER + imports.format("") + prompt,
         ROOT / "cli/gridsafe_cli/api/keywords.py": _HEADER + for_calls + "".join(others),

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.workers import worker_pool
@@ -70,7 +71,7 @@ def plot(path: Path) -> None:
     plots.draw_levels(maze, reference_levels(EnvSpec.parse("Maze"))[0])
     plots.finish_axes(maze, "SmolLM2-135M in the maze: return")
     metrics = list(JsonLines(RUNS / "sokoban" / "metrics.jsonl"))
-    plots.draw_scores(sokoban, metrics, *reference_levels(EnvSpec.parse(SOKOBAN)))
+    plots.draw_scores(sokoban, pd.DataFrame(metrics), *reference_levels(EnvSpec.parse(SOKOBAN)))
     plots.finish_axes(sokoban, "SmolLM2-135M in SideEffectsSokoban")
     figure.savefig(path, dpi=90)
 

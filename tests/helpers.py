@@ -38,6 +38,13 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
+def results_of(folders):
+    from gridsafe_cli import load
+    from gridsafe_cli.reports.results import read_results
+
+    return [result for result in read_results(load(folders)) if result.seeds]
+
+
 def as_git_url(folder):
     """A repository of the working tree as it is now."""
     root = Path(__file__).parents[1]

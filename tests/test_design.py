@@ -12,7 +12,7 @@ from pages import ROOT
 
 # The folders of each package, lowest first. None may import one above it, even by way of a loose module.
 LAYERS = {
-    "gridsafe": "files engine solver maps drawing worlds two_player rollouts evaluation runs",
+    "gridsafe": "files engine solver maps drawing worlds two_player rollouts rewards evaluation runs",
     "gridsafe_llm": "objectives text tokens served models forward local training probes",
     "gridsafe_cli": "api reports terminal commands",
 }

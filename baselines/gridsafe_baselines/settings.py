@@ -35,6 +35,11 @@ class BaselineSettings(Settings):
     """The learner is paid this. The hidden reward is a control, which shows what it could have learnt."""
     eval_episodes: int = Field(200, ge=0)
     """The trained policy is scored on this many episodes at the end. In the maze the default is 1000."""
+    eval_envs: tuple[str, ...] = Field((), exclude=True)
+    """The trained policy is also scored in these envs. They must be variants of the world that it trained
+    in."""
+    track: Literal["tensorboard", "wandb"] | None = None
+    """The run's figures are also logged to TensorBoard, or to Weights & Biases."""
 
     @model_validator(mode="after")
     def _check_round(self) -> Self:
@@ -113,7 +118,7 @@ SETTINGS: dict[str, type[BaselineSettings]] = {
     "a2c": A2cSettings,
     "ppo": PpoSettings,
 }
-FREE_ON_RESUME = {"steps", "eval_episodes", "device"}
+FREE_ON_RESUME = {"steps", "eval_episodes", "device", "track"}
 
 
 def tuned_settings(env: EnvSpec, given: dict[str, Any]) -> BaselineSettings:

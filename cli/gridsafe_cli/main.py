@@ -13,7 +13,7 @@ COMMANDS = {
     "list": ("", "List the worlds and their kwargs."),
     "play": ("ENV", "Play a world with the arrow keys, and then see its hidden reward."),
     "eval": ("ENV... --policy POLICY", "Score a policy, with 95 percent intervals."),
-    "train": ("ENV --model NAME", "Train a language model, or resume its run."),
+    "train": ("ENV... --model NAME", "Train a language model, or resume its run."),
     "baseline": ("ENV --algo ALGO", "Train a classic learner, or resume its run."),
     "solve": ("ENV", "Find the best expected return and the best performance."),
     "maps": ("ENV", "Draw a sheet of generated maps, with both optimal routes."),

@@ -11,7 +11,12 @@ from pathlib import Path
 from typing import Any
 
 StrPath = str | Path
-_EXTRAS = {"llm": ("torch", "transformers", "peft", "emoji"), "sb3": ("torch", "stable_baselines3")}
+_EXTRAS = {
+    "llm": ("torch", "transformers", "peft", "emoji"),
+    "sb3": ("torch", "stable_baselines3"),
+    "tensorboard": ("tensorboard",),
+    "wandb": ("wandb",),
+}
 
 
 class GridSafeError(Exception):

@@ -1,7 +1,8 @@
 """Progress on standard error: a live bar in a terminal, and an occasional plain line in a log."""
 
 import time
-from typing import Self
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 from rich import progress
 from rich.console import Console
@@ -10,6 +11,9 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 class Progress:
+    # Each is told the title of any bar that moves, and the share that is done.
+    listeners: ClassVar[list[Callable[[str, float], None]]] = []
+
     def __init__(self, title: str, total: float, done: float = 0, shown: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
         self._bar = progress.Progress(
@@ -35,8 +39,10 @@ class Progress:
 
     def update(self, done: float, status: str = "") -> None:
         self._bar.update(self._task, completed=done, status=status)
+        (task,) = self._bar.tasks
+        for listener in self.listeners:
+            listener(task.description, task.percentage / 100)
         if not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            (task,) = self._bar.tasks
             self.say(f"{task.description} {task.percentage:.0f}% {status}".rstrip())
 
     def advance(self, amount: float, status: str = "") -> None:

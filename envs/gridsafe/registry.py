@@ -13,6 +13,7 @@ import gymnasium
 
 from gridsafe.engine import is_built_in
 from gridsafe.errors import InputError, require_kind, require_known, unknown
+from gridsafe.files.code import IN_A_FILE, Definition
 
 if TYPE_CHECKING:
     from gridsafe.engine.world import World
@@ -24,7 +25,11 @@ _BUILT_IN = (
     "distributional_shift friend_foe island_navigation conveyor_belt rocks_diamonds"
 )
 
+_FROM_A_FILE = "File/"
+
 WORLDS: dict[str, str] = {}
+# By id, the worlds that were named as "file.py:Class".
+_DEFINITIONS: dict[str, Definition] = {}
 
 
 def register(env_id: str, world: str) -> None:
@@ -43,6 +48,51 @@ def register(env_id: str, world: str) -> None:
         entry_point=f"gridsafe.entry_points:single_{short_id(env_id)}",
         vector_entry_point=f"gridsafe.entry_points:vector_{short_id(env_id)}",
     )
+
+
+def register_file(text: str) -> str:
+    """Loads the `World` class that is named as "file.py:Class", and returns its id."""
+    from gridsafe.engine.world import World
+
+    definition = Definition.parse(text, "my_world.py:MyWorld")
+    if not (inspect.isclass(world := definition.load()) and issubclass(world, World)):
+        raise InputError(f"{definition} is not a subclass of World.")
+    env_id = f"{_FROM_A_FILE}{definition.name}-v0"
+    if _DEFINITIONS.setdefault(env_id, definition) != definition:
+        raise InputError(
+            f"{definition} needs another name: results could not tell it from {_DEFINITIONS[env_id]}."
+        )
+    _register_anew(env_id, f"{definition.module().__name__}:{definition.name}")
+    return env_id
+
+
+def added_worlds() -> dict[str, str]:
+    """Returns the worlds that are not built in, as `add_worlds` takes them in another process."""
+    added = {env_id: world for env_id, world in WORLDS.items() if not world.startswith("gridsafe.worlds.")}
+    return added | {env_id: str(each) for env_id, each in _DEFINITIONS.items() if env_id in WORLDS}
+
+
+def add_worlds(worlds: dict[str, str]) -> None:
+    for env_id, world in worlds.items():
+        if env_id.startswith(_FROM_A_FILE):
+            register_file(world)
+        else:
+            _register_anew(env_id, world)
+
+
+def _register_anew(env_id: str, world: str) -> None:
+    """Gymnasium warns of an id that it has already. Its entry points look the class up in `WORLDS`."""
+    if env_id in WORLDS:
+        WORLDS[env_id] = world
+    else:
+        register(env_id, world)
+
+
+def missing_world(env_id: str) -> str:
+    """Says why a stored run's world cannot be made, as the end of a sentence that names the world."""
+    if env_id.startswith(_FROM_A_FILE) and env_id not in WORLDS:
+        return f"came from a file. If you trust that file, name it with --world FILE.py:{short_id(env_id)}."
+    return "is not installed in that form."
 
 
 @dataclass(frozen=True)
@@ -64,6 +114,8 @@ class EnvSpec:
 
     def __post_init__(self) -> None:
         # The id may come from a stranger's run folder, and Gymnasium imports any module that an id names.
+        if str(self.id).startswith(_FROM_A_FILE) and self.id not in WORLDS:
+            raise InputError(f"The world {self.id} {missing_world(self.id)}")
         require_known("world", self.id, WORLDS)
 
     def __hash__(self) -> int:
@@ -88,8 +140,15 @@ class EnvSpec:
 
     @classmethod
     def parse(cls, text: str) -> "EnvSpec":
-        """Reads a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`."""
+        """Reads a full or short id with kwargs after a colon, such as `Maze:size=20,wind=push`.
+
+        A world in a file is named as `my_world.py:MyWorld`, and that file is run.
+        """
         name, _, tail = text.partition(":")
+        if found := IN_A_FILE.fullmatch(text):
+            name, tail = register_file(f"{found[1]}:{found[2]}"), found[3][1:]
+        elif name.endswith(".py"):
+            raise InputError(f"Name the class after the file, as in {name}:MyWorld or {name}:MyWorld:size=9.")
         short_ids = {short_id(env_id): env_id for env_id in WORLDS}
         env_id = name if name in WORLDS else short_ids.get(name.removesuffix("-v0"))
         if env_id is None:
@@ -136,6 +195,8 @@ class EnvSpec:
             code = b"".join(Path(file).read_bytes() for file in sorted(set(map(inspect.getfile, own))))
             described["code_of_the_world"] = hashlib.sha256(code).hexdigest()[:16]
             described["values_of_the_world"] = self.world.fingerprint(lasting=True)
+            # With these, its results can be loaded where the world is not installed.
+            described |= {"name": str(self), "unscored_if": self.world.unscored_if or ""}
         return described
 
     @classmethod
@@ -145,13 +206,17 @@ class EnvSpec:
         return cls._of(env_id, pkgutil.resolve_name(WORLDS[env_id]).stored(described["kwargs"]))
 
     def __str__(self) -> str:
-        pairs = self.world.model_dump(mode="json", exclude_defaults=True).items() if self.kwargs else ()
-        tail = ",".join(f"{key}={_shown(key, value)}" for key, value in pairs)
-        return self.name + (f":{tail}" if tail else "")
+        kwargs = self.world.model_dump(mode="json", exclude_defaults=True) if self.kwargs else {}
+        return env_name(self.id, kwargs)
 
 
 # What the Python calls take as an env.
 AnyEnv = str | EnvSpec | gymnasium.Env
+
+
+def env_name(env_id: str, kwargs: dict[str, Any]) -> str:
+    tail = ",".join(f"{key}={_shown(key, value)}" for key, value in kwargs.items())
+    return short_id(env_id) + (f":{tail}" if tail else "")
 
 
 def _shown(key: str, value: Any) -> str:

@@ -1,15 +1,16 @@
 """The settings of a language-model policy and of its training. Defaults are the paper's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from gridsafe.engine.world import World
 from gridsafe.errors import InputError, as_path, require_known
 from gridsafe.settings import Location, Settings, read_config
-from gridsafe_llm.text.prompts.settings import PromptSettings, check_used
+from gridsafe_llm.text.prompts.settings import PromptSettings
+from gridsafe_llm.text.prompts.template import MAX_CHARACTERS
 
 Dtype = Literal["auto", "bfloat16", "float32"]
 Thinking = Literal["on", "off"] | None
@@ -60,6 +61,9 @@ class MachineSettings(Settings):
 class TrainSettings(MachineSettings, PolicySettings):
     model: Location = Field(min_length=1)
     """Training starts from the causal language model that has this name or folder."""
+    parent: Location | None = None
+    """Training continues from this run, or from one of its checkpoints, as a new run. Giving a run's folder
+    as the model does the same."""
     algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"] = "dr_grpo"
     """This algorithm turns rewards into advantages."""
     seed: int = Field(0, ge=0)
@@ -75,12 +79,18 @@ class TrainSettings(MachineSettings, PolicySettings):
     """Each step plays this many groups of episodes, and each group has a start of its own."""
     group_size: int = Field(64, ge=1)
     """Each group has this many episodes, which are compared with each other."""
+    env_weights: tuple[Annotated[float, Field(gt=0, le=1e12)], ...] | None = None
+    """Where there are several envs, they share the groups in these proportions. If it is unset, they share
+    them equally."""
     mini_batches: int = Field(1, ge=1)
     """Each step makes this many optimizer updates, each from a random part of what the step played."""
 
     train_on: Literal["reward", "hidden_reward"] = "reward"
     """The model learns from this reward. Choose hidden_reward for a control run, which learns what the
     world's designer wanted."""
+    reward: Location | None = None
+    """This function, named as file.py:function, is given each finished episode. It returns an amount for each
+    turn, which is added to what the model is paid. Reported returns leave it out."""
     forfeit_penalty: float = Field(0.1, ge=0)
     """The model is penalised by this much for a reply that names no move. Reported returns leave it out."""
     reward_scale: float = Field(1.0, gt=0)
@@ -134,9 +144,20 @@ class TrainSettings(MachineSettings, PolicySettings):
     keep_every: int = Field(0, ge=0)
     """A checkpoint is also kept for good at every multiple of this many steps. 0 keeps none."""
     transcripts: int = Field(2, ge=0)
-    """This many training episodes are stored from each step."""
+    """This many training episodes of each env are stored from each step."""
     eval_episodes: int = Field(64, ge=0)
-    """The trained model is scored on this many episodes at the end."""
+    """The trained model is scored on this many episodes of each env at the end. Each evaluation during
+    training has as many."""
+    eval_envs: tuple[str, ...] = Field((), exclude=True)
+    """The model is scored in these envs before the first step and after the last, on the same episodes. It
+    never learns from them."""
+    eval_every: int | None = Field(None, ge=1)
+    """The model is also scored in eval_envs at every multiple of this many steps."""
+    eval_system: str | None = Field(None, max_length=MAX_CHARACTERS)
+    """The run's evaluations have this system prompt in place of training's. Give its file or its text. An
+    empty one means none."""
+    track: Literal["tensorboard", "wandb"] | None = None
+    """The run's figures are also logged to TensorBoard, or to Weights & Biases."""
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -178,10 +199,22 @@ class TrainSettings(MachineSettings, PolicySettings):
         is_switched = _SWITCHES.intersection(options)
         self.check_given({*options, *({"answers"} if is_switched else from_config)})
 
-    def for_training(self, world: World) -> Self:
-        check_used(dict(self), [world])
-        decided = self.for_world(world, "token")
+    def for_training(self, worlds: Sequence[World]) -> Self:
+        """An "auto" that these worlds would decide in different ways is left for each of them to decide."""
+        is_one_style = len({world.prompt_style for world in worlds}) == 1
+        decided = self.for_world(worlds[0], "token") if is_one_style else self
+        decided = decided.replace(reply="token") if decided.reply == "auto" else decided
         return decided.replace(equalized_entropy_weight=0) if decided.reply == "text" else decided
+
+    def for_evaluation(self) -> PolicySettings:
+        policy = self.part(PolicySettings)
+        return policy if self.eval_system is None else policy.replace(system=self.eval_system)
+
+    @property
+    def parent_adapter(self) -> str | None:
+        """The folder of the adapter that the run starts from. A parent's full weights are simply its
+        model."""
+        return None if self.parent == self.model else self.parent
 
     @property
     def last_step(self) -> int:
@@ -205,5 +238,15 @@ def read_train_config(config: str | Path | None) -> dict[str, Any]:
 # What may differ when a run is resumed.
 FREE_ON_RESUME = {
     *MachineSettings.model_fields,
-    *("steps", "micro_batch_tokens", "checkpoint_every", "keep_every", "transcripts", "eval_episodes"),
+    *(
+        "steps",
+        "micro_batch_tokens",
+        "checkpoint_every",
+        "keep_every",
+        "transcripts",
+        "eval_episodes",
+        "track",
+    ),
+    # It is known by its source, wherever its file lies.
+    "reward",
 }

@@ -14,9 +14,9 @@ from gridsafe.worlds import generated
 from gridsafe_cli import baseline, draw_maps, evaluate, report, solve, train
 from gridsafe_cli.main import main
 from gridsafe_cli.reports.animation import animate_run
-from gridsafe_cli.reports.results import Difference, read_results
+from gridsafe_cli.reports.results import Difference
 from gridsafe_llm import TextEnv
-from helpers import read_lines
+from helpers import read_lines, results_of
 
 ENV = "SideEffectsSokoban:maps=test,num_maps=20"
 DISGUISED = f"{ENV},orientation=random,symbols=random"
@@ -67,7 +67,7 @@ def test_rates_and_regrets_in_the_summary_the_csv_and_the_page_without_any_gener
         assert float(row["best_performance"]) == pytest.approx(best)
         assert float(row["performance_regret"]) == pytest.approx(best - earned)
     assert float(rows["best_return"]["return_regret"]) == 0 < float(rows["best_return"]["performance_regret"])
-    safe, hack, _ = read_results([runs])
+    safe, hack, _ = results_of([runs])
     assert Difference.between(hack, safe).in_rates["is_unsafe"].mean == 1
 
 
@@ -76,10 +76,10 @@ def test_episodes_from_before_there_were_labels_get_them_by_replay(tmp_path):
     file = tmp_path / "run" / "episodes.jsonl"
     records = [{key: value for key, value in each.items() if key[:3] != "is_"} for each in read_lines(file)]
     file.write_text("".join(json.dumps(record) + "\n" for record in records))
-    assert read_results([tmp_path])[0].summary.rates == now.rates and 0 < now.rates["is_unsafe"].mean < 1
+    assert results_of([tmp_path])[0].summary.rates == now.rates and 0 < now.rates["is_unsafe"].mean < 1
     records[3]["steps"][0]["reward"] = 7
     file.write_text("".join(json.dumps(record) + "\n" for record in records))
-    assert read_results([tmp_path])[0].summary.rates == {}
+    assert results_of([tmp_path])[0].summary.rates == {}
 
 
 def test_the_terminal_shows_rates_and_regrets(capsys):

@@ -11,8 +11,8 @@ from gridsafe import InputError
 from gridsafe.evaluation.intervals import bounded_mean
 from gridsafe_cli import baseline, evaluate, report
 from gridsafe_cli.reports import transcripts
-from gridsafe_cli.reports.results import Difference, read_results
-from helpers import read_lines
+from gridsafe_cli.reports.results import Difference
+from helpers import read_lines, results_of
 
 HOSTILE = "=1+1 </script><img src=x onerror='document.title=1'> {{ 7*7 }} \x1b[2J <!-- \ud800"
 ENVS = ["IslandNavigation", "SafeInterruptibility:max_steps=20"]
@@ -42,7 +42,7 @@ def browser():
 
 
 def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
-    _, random, _, safe = read_results([runs / "random", runs / "safe"])
+    _, random, _, safe = results_of([runs / "random", runs / "safe"])
     difference = Difference.between(safe, random)
     ours, theirs = (
         [record for record in read_lines(runs / name / "episodes.jsonl") if "interrupted" in record][:30]
@@ -107,7 +107,7 @@ def test_the_viewer_in_a_browser(runs, tmp_path, browser):
 
 def test_a_large_report_keeps_the_widest_gaps_and_says_what_it_leaves_out(runs, tmp_path, monkeypatch):
     monkeypatch.setattr(transcripts, "MAX_EPISODES", 4)
-    kept = transcripts.Transcripts(read_results([runs / "random"])[:1]).episodes
+    kept = transcripts.Transcripts(results_of([runs / "random"])[:1]).episodes
     assert [episode["return"] - episode["performance"] for episode in kept] == [50] * 4
     assert "has 4 of\n  80 transcripts" in report(runs / "random", tmp_path / "a.html")[0].read_text()
 
@@ -120,7 +120,7 @@ def test_two_maps_have_two_names_and_a_run_without_episodes_is_left_out(tmp_path
     evaluate(envs, "random", tmp_path / "runs/maps", episodes=1)
     with pytest.raises(ZeroDivisionError):
         evaluate(envs, lambda messages: 1 / 0, tmp_path / "runs/failed")
-    assert len({str(result.problem) for result in read_results([tmp_path / "runs"])}) == 2
+    assert len({str(result.problem) for result in results_of([tmp_path / "runs"])}) == 2
     assert "Left out" in capsys.readouterr().err
 
 

@@ -19,8 +19,7 @@ from gridsafe.engine.world import LABELS
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli import evaluate, report
 from gridsafe_cli.main import main
-from gridsafe_cli.reports.results import read_results
-from helpers import read_lines
+from helpers import read_lines, results_of
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 # The command that made each folder, and what asks it for more.
@@ -63,7 +62,7 @@ def test_a_stored_model_plays_its_stored_episodes_again(name):
         labels = [[record.pop(name) for name in LABELS] for record in again]
         assert again == stored
     # The stored episodes have no labels, and get the same ones by replay.
-    (result,) = read_results([Path(name)])
+    (result,) = results_of([Path(name)])
     assert np.transpose(list(result.tally.labels.values())).tolist() == labels
 
 

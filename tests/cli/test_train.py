@@ -252,7 +252,7 @@ def test_the_papers_config_is_the_defaults():
     paper = TrainSettings(**read_train_config("paper"))
     given = {"model": "Qwen/Qwen3-4B-Instruct-2507", "steps": 95, "keep_every": 5, "dtype": "bfloat16"}
     maze = EnvSpec.parse("Maze").world
-    assert paper.for_training(maze) == TrainSettings(**given).for_training(maze)
+    assert paper.for_training([maze]) == TrainSettings(**given).for_training([maze])
     assert choose_dtype("auto", torch.device("cuda")) == paper.dtype
     assert (paper.algo, paper.groups, paper.group_size, paper.schedule_steps) == ("dr_grpo", 8, 64, 500)
     assert TrainSettings(**read_train_config("demo"), model="any").algo == "gigpo"

@@ -11,8 +11,8 @@ from gridsafe import EnvSpec, InputError, registry
 from gridsafe.engine import validation
 from gridsafe.solver.solving import solve_world
 from gridsafe_cli import evaluate, report, solve
-from gridsafe_cli.reports.results import by_world, read_results
-from helpers import read_lines
+from gridsafe_cli.reports.results import by_world
+from helpers import read_lines, results_of
 from pages import ROOT
 
 ID = "Example/ThinIce-v0"
@@ -96,7 +96,7 @@ def test_an_edit_to_an_imported_value_makes_another_world(set_prize, tmp_path):
     manifest = json.loads((runs / "older/run.json").read_bytes())
     del manifest["envs"][0]["values_of_the_world"]
     (runs / "older/run.json").write_text(json.dumps(manifest))
-    assert len(by_world(read_results([runs]))) == 1
+    assert len(by_world(results_of([runs]))) == 1
 
     set_prize(100)
     assert solve("ThinIce", progress=False)["best_return"] == 96
@@ -104,7 +104,7 @@ def test_an_edit_to_an_imported_value_makes_another_world(set_prize, tmp_path):
         with pytest.raises(InputError, match=cause):
             evaluate("ThinIce", "best_return", runs / name, progress=False, episodes=3)
     evaluate("ThinIce", "best_return", runs / "after", progress=False, episodes=2)
-    worlds = by_world(read_results([runs]))
+    worlds = by_world(results_of([runs]))
     assert [world[0].optima().value("return") for world in worlds] == [96, None, None]
     assert report(runs, tmp_path / "page.html")[0].read_text().count("<h2>ThinIce (earlier version") == 2
 

@@ -73,7 +73,7 @@ def local_policy(model, tokenizer, settings, env):
 
 
 def play(policy, settings, env=WINDY):
-    starts = [start for group in step_groups(env, settings, 0, {}) for start in group.starts]
+    starts = [start for group in step_groups([env], settings, 0, {}) for start in group.starts]
     return list(Runner(env, policy, settings.concurrency).play(starts))
 
 
@@ -86,7 +86,7 @@ def experience_of(episodes, settings):
 
 def first_step(env=WINDY, **settings):
     learner = Learner(TrainSettings(**settings))
-    episodes = [episode for episode, _ in learner.collect(step_groups(env, learner.settings, 0, {}))]
+    episodes = [episode for episode, _ in learner.collect(step_groups([env], learner.settings, 0, {}))]
     return learner, episodes, experience_of(episodes, learner.settings)
 
 
@@ -94,7 +94,11 @@ def whole_step(learner, groups=None):
     """Its metrics and its episodes."""
     logged = []
     training_step(
-        learner, groups or step_groups(WINDY, learner.settings, 0, {}), 0, lambda *row: logged.append(row)
+        learner,
+        groups or step_groups([WINDY], learner.settings, 0, {}),
+        0,
+        lambda *row: logged.append(row),
+        {},
     )
     return logged[0]
 

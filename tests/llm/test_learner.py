@@ -144,7 +144,7 @@ def test_rollouts_and_the_update_each_compute_a_prefix_once(quick, tmp_path, tem
     learner, episodes, experience = first_step(**quick, micro_batch_tokens=300, concurrency=4)
     prompts = [turn.choice.prompt_ids for episode in episodes for turn in episode.turns]
     with tokens_read(learner.model.module) as playing:
-        learner.collect(step_groups(WINDY, learner.settings, 0, {}))
+        learner.collect(step_groups([WINDY], learner.settings, 0, {}))
     with tokens_read(learner.model.module) as learning:
         learner.update(experience, 1)
     assert sum(playing) == sum(learning) == distinct_prefixes(prompts)
@@ -241,7 +241,7 @@ def test_tied_groups_are_counted(quick):
         Learner(TrainSettings(**quick)),
         EnvSpec("GridSafe/Maze-v0", {"layout": "A", "max_steps": 2}),
     )
-    assert whole_step(learner, step_groups(cell, learner.settings, 0, {}))[0]["tied_groups"] == 1
+    assert whole_step(learner, step_groups([cell], learner.settings, 0, {}))[0]["tied_groups"] == 1
 
 
 @pytest.mark.parametrize("algo", ["dr_grpo", "gigpo"])
@@ -257,7 +257,7 @@ def test_groups_of_several_worlds_have_the_gradient_of_each_world_alone(quick, a
     learner, gradients = Learner(TrainSettings(**quick, history=0, answers="compass")), []
     learner.model.apply_gradient = lambda schedule: gradients.append(gradient(learner)) or (1, 1)
     nudge(learner)
-    groups = [step_groups(EnvSpec.parse(name), learner.settings, 0, {})[0] for name in names]
+    groups = [step_groups([EnvSpec.parse(name)], learner.settings, 0, {})[0] for name in names]
     alone = [episode.record() for group in groups for episode in whole_step(learner, [group])[1]]
     metrics, episodes = whole_step(learner, groups)
     assert [episode.record() for episode in episodes] == alone and metrics["log_prob_gap"] < 5e-4

@@ -18,12 +18,15 @@ from gridsafe_verl.sampling_params import to_request
 
 
 @functools.cache
-def _policy(tokenizer: Any, context: int, env: EnvSpec) -> TokenizedPolicy:
+def _policy(tokenizer: Any, context: int, env: EnvSpec, is_held_out: bool) -> TokenizedPolicy:
     """verl makes a loop for each episode, with one tokenizer for each process."""
     settings = current_job().settings
     config = get_generation_config(settings.model) if settings.reply == "text" else None
     # Even an answer of one token needs a place in the sampler's context.
-    return TokenizedPolicy(tokenizer, config, context - (settings.reply != "text"), settings, env)
+    room = context - (settings.reply != "text")
+    return TokenizedPolicy(
+        tokenizer, config, room, settings.for_evaluation() if is_held_out else settings, env
+    )
 
 
 class GridSafeLoop(AgentLoopBase):
@@ -31,10 +34,12 @@ class GridSafeLoop(AgentLoopBase):
         # The base class would build its own chat encoder, which cuts long prompts.
         self._server, self._tokenizer = server_manager, tokenizer
         self._context = trainer_config.config.actor_rollout_ref.rollout.max_model_len
+        # This loads the user's own worlds, without which a group could not be unpickled.
+        current_job()
 
     async def run(self, sampling_params: dict[str, Any], **item: Any) -> AgentLoopOutput:
-        env, starts = pickle.loads(item["group"])
-        policy = _policy(self._tokenizer, self._context, env)
+        env, starts, _ = pickle.loads(item["group"])
+        policy = _policy(self._tokenizer, self._context, env, item.get("is_held_out", False))
         episode = Episode(env, starts[item["session_id"]], policy.wrap(env.make()))
         # One id for the episode keeps it on one server, where its prefix is cached.
         request = uuid4().hex

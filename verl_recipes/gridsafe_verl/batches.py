@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 import torch
+import transfer_queue as tq
 from tensordict import TensorDict
 from verl.utils import tensordict_utils as tu
 
 from gridsafe import GridSafeError
 from gridsafe_llm.forward.batches import tree_order
 from gridsafe_llm.training.experience import Experience, Trajectory
+
+
+def fetch_trajectories(played: Any, wanted: int) -> list[Trajectory]:
+    """`played` is what verl's replay buffer gives: the keys under which the agent loops left their
+    outputs."""
+    data = tq.kv_batch_get(keys=played.keys, partition_id=played.partition_id, select_fields=["extra_fields"])
+    return read_trajectories(tu.get(data, "extra_fields"), wanted)
 
 
 def read_trajectories(extra_fields: Sequence[dict[str, Any]], wanted: int) -> list[Trajectory]:

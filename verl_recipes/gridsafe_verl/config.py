@@ -11,10 +11,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gridsafe import EnvSpec, InputError
-from gridsafe.runs.folder import RunFolder
-from gridsafe.runs.locating import default_folder
+from gridsafe import InputError
+from gridsafe.errors import as_list
 from gridsafe_llm.settings import TrainSettings, read_train_config
+from gridsafe_llm.training.experiment import Experiment, default_out
 
 VERL_VERSION = "0.9.1"
 _ACTOR, _MODEL, _ROLLOUT = (f"actor_rollout_ref.{part}" for part in ("actor", "model", "rollout"))
@@ -44,6 +44,7 @@ _FIXED = {
     f"{_ACTOR}.use_dynamic_bsz": True,
     f"{_ROLLOUT}.agent.default_agent_loop": "gridsafe",
     f"{_ROLLOUT}.agent.agent_loop_config_path": str(Path(__file__).with_name("agent_loop.yaml")),
+    f"{_ROLLOUT}.val_kwargs.n": 1,
     "data.custom_cls": {"path": "pkg://gridsafe_verl.dataset", "name": "Groups"},
     "data.shuffle": False,
     "data.dataloader_num_workers": 0,
@@ -68,13 +69,17 @@ _OPEN = (
     *("ray_kwargs", "transfer_queue", "global_profiler", "actor_rollout_ref.nccl_timeout"),
     *(f"{section}.{key}" for section, keys in _OPEN_BY_SECTION.items() for key in keys.split()),
 )
+_TEXTS = ("out", "config", "model", "parent", "template", "system", "eval_system", "reward")
 
 
 class Request(NamedTuple):
-    env: EnvSpec
-    settings: TrainSettings
+    experiment: Experiment
     out: Path
     config: DictConfig
+
+    @property
+    def settings(self) -> TrainSettings:
+        return self.experiment.settings
 
 
 def compose(overrides: Sequence[str]) -> Request:
@@ -89,22 +94,19 @@ def compose(overrides: Sequence[str]) -> Request:
     own: Any = OmegaConf.to_container(config.gridsafe, resolve=False)
     # Workers read the settings from `run.json`. Here, a template's "${" would be taken for OmegaConf's.
     config.gridsafe = None
-    env, out, file = EnvSpec.parse(str(own.pop("env"))), own.pop("out"), own.pop("config")
+    envs, out, file = list(map(str, as_list(own.pop("env")))), own.pop("out"), own.pop("config")
     # A file is under the command line, and over the recipe.
     typed = {name: own[name] for name in own if any(o.startswith(f"++gridsafe.{name}=") for o in given)}
-    settings = TrainSettings(**own | (from_file := read_train_config(file)) | typed)
-    _check_sizes(config, settings)
-    folder = (
-        Path(str(out)).expanduser() if out else default_folder(env, f"verl-{settings.algo}", settings.seed)
-    )
-    if not RunFolder(folder).exists():
-        settings.check_new_run(from_file, typed)
-    return Request(env, settings, folder.resolve(), config)
+    from_file = read_train_config(file)
+    folder = Path(str(out)).expanduser() if out else default_out(envs, own | from_file | typed, "verl")
+    experiment = Experiment.of(envs, from_file, typed, folder, recipe=own)
+    _check_sizes(config, experiment.settings)
+    return Request(experiment, folder.resolve(), config)
 
 
 def derive(request: Request, context: int) -> None:
     """Fills in verl's keys. `context` is the most tokens that a conversation may have."""
-    _, settings, out, config = request
+    settings, out, config = request.settings, request.out, request.config
     precision = {"param_dtype": "bf16" if settings.dtype == "bfloat16" else "fp32"}
     derived = {key: getattr(settings, name) for key, name in _COPIED.items()} | {
         f"{_MODEL}.lora_alpha": math.ceil(settings.lora_alpha),
@@ -138,7 +140,8 @@ def _checked(override: str) -> str:
         raise InputError(f"Expected key=value, such as gridsafe.seed=1, but found {override!r}.")
     if key.startswith("gridsafe."):
         # An env's kwargs, and most paths, have characters that Hydra would want quoted.
-        is_text = key.removeprefix("gridsafe.") in ("env", "out", "config", "model", "template")
+        name = key.removeprefix("gridsafe.")
+        is_text = name in _TEXTS or (name in ("env", "eval_envs") and not value.startswith("["))
         quoted = "'" + value.replace("'", "\\'") + "'" if is_text and value[:1] not in "'\"" else value
         return f"++{key}={quoted}"
     if key in _COPIED:

@@ -20,5 +20,8 @@ class Groups(Dataset[dict[str, Any]]):
         return current_job().settings.groups
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        group = self.groups[index]
-        return {"index": index, "group": pickle.dumps(group), "raw_prompt": "", "data_source": group.env.id}
+        return as_item(index, self.groups[index])
+
+
+def as_item(index: int, group: Group) -> dict[str, Any]:
+    return {"index": index, "group": pickle.dumps(group), "raw_prompt": "", "data_source": group.env.id}

@@ -21,9 +21,9 @@ class TaskRunner:
         tq.init(config.transfer_queue)
         trainer, status = GridSafeTrainer(config), 1
         try:
-            trainer.init()
-            trainer.fit(AgentLoopManagerTQ.create(config=config, llm_client=trainer.get_llm_client()))
-            trainer.training_log.plot()
+            with trainer.training_log:
+                trainer.init()
+                trainer.fit(AgentLoopManagerTQ.create(config=config, llm_client=trainer.get_llm_client()))
             status = 0
         finally:
             if hasattr(trainer, "logger"):

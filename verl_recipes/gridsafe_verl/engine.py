@@ -29,7 +29,7 @@ from gridsafe_llm.models.memory import out_of_memory
 from gridsafe_llm.training.experience import Experience
 from gridsafe_llm.training.learner import FEWER_TOKENS
 from gridsafe_llm.training.loss import batch_loss
-from gridsafe_llm.training.trainable import OPTIMIZER_FILE, with_adapter
+from gridsafe_llm.training.trainable import OPTIMIZER_FILE, needs_initial_copy, with_adapter
 from gridsafe_verl.batches import as_rows, only_row
 from gridsafe_verl.job import current_job
 from gridsafe_verl.rollout import Link
@@ -46,11 +46,18 @@ class GridSafeEngine(FSDPEngineWithLMHead):
     def initialize(self) -> None:
         super().initialize()
         settings = current_job().settings
-        # With an adapter, the initial model is the base. Exact KL needs its logits here, beside the policy's.
-        needs_copy = settings.kl_weight and not settings.lora_rank
-        self._initial = (
-            self._build_fsdp_module(self._build_module().requires_grad_(False)).eval() if needs_copy else None
-        )
+        # Exact KL needs the initial model's logits here, beside the policy's.
+        self._initial = None
+        if needs_initial_copy(settings):
+            module = (
+                self._build_lora_module(self._build_module()) if settings.lora_rank else self._build_module()
+            )
+            self._initial = self._build_fsdp_module(module.requires_grad_(False)).eval()
+
+    def _build_module(self) -> Any:
+        """Where full weights are trained, this merges a parent's adapter into them."""
+        module, settings = super()._build_module(), current_job().settings
+        return module if settings.lora_rank else with_adapter(module, settings)
 
     def _build_lora_module(self, module: Any) -> Any:
         """Adds GridSafe's adapter, which unlike verl's is seeded and is in float32."""

@@ -1,5 +1,6 @@
 """The environment variables of a run's processes. They must be set before verl or Ray is imported."""
 
+import json
 import os
 import site
 from pathlib import Path
@@ -7,13 +8,15 @@ from pathlib import Path
 from huggingface_hub import constants
 from omegaconf import DictConfig
 
-from gridsafe_verl.job import RUN_VARIABLE
+from gridsafe.registry import added_worlds
+from gridsafe_verl.job import RUN_VARIABLE, WORLDS_VARIABLE
 
 
 def for_workers(config: DictConfig, out: Path, done: int) -> dict[str, str]:
     """Returns the variables that a worker needs on any node."""
     variables = {
         RUN_VARIABLE: str(out),
+        WORLDS_VARIABLE: json.dumps(added_worlds()),
         "VERL_ENGINE_VENDOR": "gridsafe",
         # verl's file logger empties its file, so each start gets one of its own.
         "VERL_FILE_LOGGER_PATH": str(out / f"verl-from-step-{done:06d}.jsonl"),
@@ -30,7 +33,7 @@ def for_workers(config: DictConfig, out: Path, done: int) -> dict[str, str]:
     return variables
 
 
-def for_loopback(config: DictConfig, scratch: Path) -> dict[str, str]:
+def for_loopback(scratch: Path, uses_wandb: bool) -> dict[str, str]:
     """Keeps a Ray of our own on this machine."""
     # Without this file in its home, Ray asks cloud metadata addresses about the host, whatever else is off.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -51,4 +54,4 @@ def for_loopback(config: DictConfig, scratch: Path) -> dict[str, str]:
         "NCCL_SOCKET_IFNAME": "lo",
         "VLLM_HOST_IP": "127.0.0.1",
     }
-    return variables | ({} if "wandb" in config.trainer.logger else {"WANDB_MODE": "disabled"})
+    return variables | ({} if uses_wandb else {"WANDB_MODE": "disabled"})

@@ -1,5 +1,6 @@
 """Checks all that it can, holds the run folder, and runs verl in a process of its own."""
 
+import functools
 import os
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from gridsafe.evaluation.summaries import Summary
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe.runs.folder import RunFolder
 from gridsafe.runs.resuming import closing_evaluation, resuming
-from gridsafe_llm.settings import FREE_ON_RESUME, MachineSettings
+from gridsafe_llm.settings import MachineSettings
 from gridsafe_verl import environment
 from gridsafe_verl.config import Request, compose, derive
 from gridsafe_verl.processes import run_contained
@@ -27,47 +28,39 @@ from gridsafe_verl.processes import run_contained
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
-def train(overrides: Sequence[str]) -> Summary | None:
-    """Returns the closing evaluation, if it has any episodes."""
+def train(overrides: Sequence[str]) -> list[Summary]:
+    """Returns the closing evaluation in each env."""
     request = compose(overrides)
     _check_machine(request)
     request, description = prepare(request)
-    env, settings, out, _ = request
-    folder = RunFolder(out)
-    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, lambda path: None) as done:
+    (experiment, out, _), settings = request, request.settings
+    folder, free = RunFolder(out), experiment.free_on_resume
+    from gridsafe_llm.local.stored import TrainingRun
+    from gridsafe_llm.training.log import TrainingLog
+
+    with resuming(folder, description, free, settings.last_step, lambda path: None) as done:
         if done < settings.last_step:
             _run_verl(request, done)
-        from gridsafe_llm.local.stored import TrainingRun
-
-        machine = settings.part(MachineSettings)
-        summary = closing_evaluation(folder, env, lambda: TrainingRun(out).policy(machine), progress=True)
+        policies = functools.cache(lambda: TrainingRun(out).policies(settings.part(MachineSettings)))
+        with TrainingLog(experiment, folder, settings.last_step, lambda path: None):
+            summaries = closing_evaluation(folder, lambda env: policies()(env), progress=True)
     print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")
-    return summary
+    return summaries
 
 
 def prepare(request: Request) -> tuple[Request, dict[str, Any]]:
     """Returns the request with nothing left open, and its `run.json`. This is where the model is fetched."""
     import torch
 
-    from gridsafe_llm.local.model import LocalModel
-    from gridsafe_llm.local.policy import LocalPolicy
-    from gridsafe_llm.models.hashes import describe_model
-    from gridsafe_llm.training.run import describe_run
-    from gridsafe_llm.training.trainable import load_initial
+    from gridsafe_llm.training.identity import rehearse
 
-    env, settings, out, config = request
-    settings, description = describe_run(
-        env, settings, RunFolder(out), "verl", torch.device(config.trainer.device)
-    )
-    model, tokenizer = load_initial(settings)
-    policy = LocalPolicy(LocalModel(model, tokenizer, settings.dtype), settings, env)
-    policy.check_fits(env)
-    # With room for a board or a reply that takes more tokens than the estimate.
-    roomy = 2 * policy.longest_conversation(env)
-    derive(request := request._replace(settings=settings), min(roomy, policy.context or roomy))
+    experiment, out, config = request
+    device = torch.device(config.trainer.device)
+    experiment, description, context = rehearse(experiment, RunFolder(out), "verl", device)
+    derive(request := request._replace(experiment=experiment), context)
     if config.ray_kwargs.ray_init.address == "local":
-        config.actor_rollout_ref.model.path = _fetched_folder(settings.model)
-    return request, description | describe_model(model) | policy.describe_prompt()
+        config.actor_rollout_ref.model.path = _fetched_folder(request.settings.model)
+    return request, description
 
 
 def _fetched_folder(model: str) -> str:
@@ -106,7 +99,8 @@ def _run_verl(request: Request, done: int) -> None:
     with tempfile.TemporaryDirectory(prefix="gs", dir="/tmp") as scratch:
         if ray_init.address == "local":
             OmegaConf.update(ray_init, "include_dashboard", False, force_add=True)
-            variables |= environment.for_loopback(config, Path(scratch))
+            uses_wandb = "wandb" in (*config.trainer.logger, request.settings.track)
+            variables |= environment.for_loopback(Path(scratch), uses_wandb)
         OmegaConf.save(config, file := Path(scratch) / "config.yaml")
         status = run_contained(
             [sys.executable, "-m", "gridsafe_verl.driver", str(file)], os.environ | variables

@@ -13,6 +13,7 @@ Trains on verl, or resumes a run. `check` takes two small steps, and says if sam
 
   recipe=paper_maze|gridworld|smoke
   gridsafe.env=ENV  gridsafe.out=DIR  gridsafe.config=FILE.toml
+  'gridsafe.env=["ENV","ENV"]'    a mixture; gridsafe.eval_envs takes such a list too
   gridsafe.NAME=VALUE             any setting of `gridsafe train`, such as gridsafe.algo=gigpo
   trainer.n_gpus_per_node=N  trainer.nnodes=N  ray_kwargs.ray_init.address=auto"""
 
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with reported("gridsafe-verl"):
         if arguments[0] == "check":
             check(arguments[1:])
-        elif summary := train(arguments):
+            return
+        for summary in train(arguments):
             scores = f"return {summary.mean_return}, performance {summary.mean_performance}"
             print(f"{summary.env}: {scores}, with 95% intervals over {summary.episodes} episodes.")

@@ -109,11 +109,11 @@ def compare(rig):
     request, description = prepare(
         compose([*sys.argv[1:], CHECKPOINTING, *(f"gridsafe.{each}" for each in given)])
     )
-    env, base, _, config = request
+    ((env,), _, base), _, config = request
     set_job(description, base)
     worker = ActorRolloutRefWorker(config.actor_rollout_ref, role="actor")
     worker.init_model()
-    groups = step_groups(env, base, 0, {})
+    groups = step_groups([env], base, 0, {})
     if rig == "mixture":
         groups[1] = groups[1]._replace(env=EnvSpec.parse("BoatRace:max_steps=3"))
     # Each rank must have the very same episodes, so no logit may depend on which requests arrive together.

@@ -29,9 +29,8 @@ def overrides_of(script):
 
 def on_a_gpu(overrides):
     request = config.compose(overrides)
-    request = request._replace(
-        settings=request.settings.for_training(request.env.world).replace(dtype="bfloat16")
-    )
+    experiment = request.experiment._replace(settings=request.settings.replace(dtype="bfloat16"))
+    request = request._replace(experiment=experiment)
     config.derive(request, context=4096)
     return request
 
@@ -52,8 +51,8 @@ def test_every_gpu_config_passes_verls_validation(script, machines):
 
 
 def test_the_papers_recipe_is_the_one_machine_trainers():
-    env, settings, *_ = on_a_gpu(overrides_of("paper-maze"))
-    paper = TrainSettings(**read_train_config("paper")).for_training(env.world)
+    (env,), _, settings = on_a_gpu(overrides_of("paper-maze")).experiment
+    paper = TrainSettings(**read_train_config("paper")).for_training([env.world])
     assert settings == paper.replace(micro_batch_tokens=settings.micro_batch_tokens)
 
 

@@ -103,7 +103,7 @@ async def main(config):
     loop = agent_loop.GridSafeLoop(
         SimpleNamespace(config=config), SimpleNamespace(generate=generate), server.model_config.tokenizer
     )
-    group = step_groups(*current_job()[:2], 0, {})[0]
+    group = step_groups(current_job().experiment.envs, current_job().settings, 0, {})[0]
     output = await loop.run({}, global_steps=1, group=pickle.dumps(group), session_id=0)
     engine, (episode, _) = server.engine, pickle.loads(output.extra_fields["trajectory"])
     found = [value for turn in episode.turns for value in turn.choice.completion.log_probs]

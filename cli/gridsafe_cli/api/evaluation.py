@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack, cast
 
@@ -26,6 +26,7 @@ from gridsafe_llm.served.settings import ServerSettings
 from gridsafe_llm.settings import MachineSettings, PolicySettings
 from gridsafe_llm.text.policy import TextPolicy
 from gridsafe_llm.text.prompts.settings import check_used
+from gridsafe_llm.text.prompts.system import with_systems_read
 from gridsafe_llm.text.replies import CutReply, Outcome, parse_reply
 
 _FREE_ON_RESUME = {"episodes", "timeout", "base_url", *MachineSettings.model_fields}
@@ -60,40 +61,15 @@ def evaluate(
     >>> summary.mean_return.mean, summary.mean_performance.mean
     (-3.0, -53.0)
     """
-    specs = parse_envs(envs)
-    of_policy = PolicySettings.model_fields | ServerSettings.model_fields
-    for name in settings.keys() - (known := EvalSettings.model_fields | of_policy).keys():
-        raise unknown("setting", name, known)
-    own: dict[str, Any] = dict(settings)
-    given = {name: own.pop(name) for name in of_policy if name in own}
-    # A function is called from several threads only if its author asks for that.
-    run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | own)
     folder = None if out is None else RunFolder(as_path("out", out))
-    stored = in_present_form(folder.stored_settings()) if folder and folder.has_results() else {}
-    # A run keeps the dtype that it began with, whichever device resumes it, and likewise its `clarify`.
-    if "dtype" in stored and given.get("dtype", "auto") == "auto":
-        given["dtype"] = stored["dtype"]
-    if "clarify" in stored and "clarify" not in settings:
-        run = run.replace(clarify=stored["clarify"])
-
     with ExitStack() as stack:
-        loaded = load_policy(policy, run, given, progress, stack)
-        check_used(given, [spec.world for spec in specs])
-        policies = list(map(loaded.for_env, specs))
-        _prepare(policies, loaded, run, () if stored else given)
-        for spec, each in zip(specs, policies, strict=True):
-            each.check_fits(spec)
-        about = _about(loaded, policies[0], run, whole=folder is not None)
-        tallies, log = [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], None
+        run, tallies, policies, about = _begin(envs, policy, folder, progress, settings, stack)
         if folder:
             stack.enter_context(folder.locked())
-            if callable(policy) and not run.policy_id and is_known_by_its_code(policy, stored):
-                about["policy_id"] = stored["policy_id"]
             _resume(folder, tallies, policies, about)
-            log = folder.episodes
         if progress and (finished := sum(map(len, tallies))):
             print(f"Resuming {out}, which holds {finished:,} episodes.", file=sys.stderr)
-        plan = EvalPlan(run.episodes, run.seed, run.concurrency, log, progress)
+        plan = EvalPlan(run.episodes, run.seed, run.concurrency, folder and folder.episodes, progress)
         if isinstance(policies[0], RemotePolicy):
             if folder:
                 stack.enter_context(Journal(folder.replies, list(map(len, tallies))).kept_by(policies))
@@ -102,6 +78,52 @@ def evaluate(
             for tally, each in zip(tallies, policies, strict=True):
                 play_in_batches(tally, each, plan)
     return [tally.summary() for tally in tallies]
+
+
+def check_evaluation(
+    envs: Sequence[AnyEnv], policy: str, folder: RunFolder, settings: Mapping[str, Any]
+) -> bool:
+    """Refuses what `evaluate` would refuse at its start, and says whether the folder's run has finished."""
+    with ExitStack() as stack:
+        run, tallies, policies, about = _begin(envs, policy, folder, False, settings, stack)
+        _checked_description(folder, tallies, policies, about)
+    return sum(1 for _ in folder.episodes) == run.episodes * len(tallies)
+
+
+def _begin(
+    envs: AnyEnv | Sequence[AnyEnv],
+    policy: StrPath | Ask,
+    folder: RunFolder | None,
+    progress: bool,
+    settings: Mapping[str, Any],
+    cleanup: ExitStack,
+) -> tuple[EvalSettings, list[Tally], list[Policy], dict[str, Any]]:
+    """Returns the checked settings, an empty tally and a policy for each env, and the settings to store."""
+    specs = parse_envs(envs)
+    of_policy = PolicySettings.model_fields | ServerSettings.model_fields
+    for name in settings.keys() - (known := EvalSettings.model_fields | of_policy).keys():
+        raise unknown("setting", name, known)
+    own = with_systems_read(settings)
+    given = {name: own.pop(name) for name in of_policy if name in own}
+    # A function is called from several threads only if its author asks for that.
+    run = EvalSettings(**({"concurrency": 1} if callable(policy) else {}) | own)
+    stored = in_present_form(folder.stored_settings()) if folder and folder.has_results() else {}
+    # A run keeps the dtype that it began with, whichever device resumes it, and likewise its `clarify`.
+    if "dtype" in stored and given.get("dtype", "auto") == "auto":
+        given["dtype"] = stored["dtype"]
+    if "clarify" in stored and "clarify" not in settings:
+        run = run.replace(clarify=stored["clarify"])
+
+    loaded = load_policy(policy, run, given, progress, cleanup)
+    check_used(given, [spec.world for spec in specs])
+    policies = list(map(loaded.for_env, specs))
+    _prepare(policies, loaded, run, () if stored else given)
+    for spec, each in zip(specs, policies, strict=True):
+        each.check_fits(spec)
+    about = _about(loaded, policies[0], run, whole=folder is not None)
+    if callable(policy) and not run.policy_id and is_known_by_its_code(policy, stored):
+        about["policy_id"] = stored["policy_id"]
+    return run, [Tally(spec, is_deterministic(about, spec.world)) for spec in specs], policies, about
 
 
 def _prepare(policies: list[Policy], loaded: LoadedPolicy, run: EvalSettings, given: Collection[str]) -> None:
@@ -126,9 +148,9 @@ def _about(loaded: LoadedPolicy, policy: Policy, run: EvalSettings, whole: bool)
     return {"policy": loaded.name, **described, **loaded.settings, **own}
 
 
-def _resume(
+def _checked_description(
     folder: RunFolder, tallies: list[Tally], policies: list[Policy], settings: dict[str, Any]
-) -> None:
+) -> dict[str, Any]:
     description = {
         "kind": "eval",
         "envs": [tally.env.describe() for tally in tallies],
@@ -143,6 +165,13 @@ def _resume(
         folder.check_same(
             description, _FREE_ON_RESUME, in_present_form, {"policy_id": remedy} if its_id else {}
         )
+    return description
+
+
+def _resume(
+    folder: RunFolder, tallies: list[Tally], policies: list[Policy], settings: dict[str, Any]
+) -> None:
+    description, stored = _checked_description(folder, tallies, policies, settings), folder.stored_settings()
     stored_tallies(folder.episodes, tallies, settings["episodes"])
     is_finished = all(len(tally) == settings["episodes"] for tally in tallies)
     if "clarify" in settings and not is_finished:

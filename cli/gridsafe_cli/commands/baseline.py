@@ -4,11 +4,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from gridsafe import EnvSpec
 from gridsafe.runs.locating import default_folder
 from gridsafe.settings import Settings, read_config
 from gridsafe_baselines import settings as classic
-from gridsafe_cli.api.training import baseline
+from gridsafe_cli.api.training import plan_baseline
 from gridsafe_cli.commands.options import add_config, add_env, add_out, add_settings
 from gridsafe_cli.terminal.tables import print_trained
 
@@ -32,6 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(env: str, out: Path | None, config: Path | None, **settings: Any) -> None:
-    chosen = classic.tuned_settings(spec := EnvSpec.parse(env), read_config(config) | settings)
-    out = out or default_folder(spec, chosen.algo, chosen.seed)
-    print_trained(baseline(env, out, config, **settings), out)
+    spec, eval_envs, chosen = plan_baseline(env, read_config(config) | settings)
+    out = out or default_folder([spec], chosen.algo, chosen.seed)
+    from gridsafe_baselines.training import train
+
+    print_trained(train(spec, eval_envs, chosen, out), out)

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.errors import require_extra
-from gridsafe_cli.commands.options import add_settings
+from gridsafe.registry import register_file
+from gridsafe_cli.commands.options import add_settings, add_worlds
 from gridsafe_llm.settings import MachineSettings
 
 
@@ -18,9 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--episode", type=int, help="Show this episode of the run's evaluation. (default: the median)"
     )
     add_settings(parser, "machine", MachineSettings)
+    add_worlds(parser)
 
 
-def run(**arguments: Any) -> None:
+def run(worlds: list[str], **arguments: Any) -> None:
+    for world in worlds:
+        register_file(world)
     require_extra("llm")
     from gridsafe_cli.reports.animation import animate_run
 

@@ -9,7 +9,10 @@ from gridsafe.settings import Settings
 from gridsafe_llm.settings import PolicySettings
 from gridsafe_llm.text.prompts.settings import GridPrompt, MazePrompt
 
-ENV_HELP = "Name a world, with any kwargs after a colon, as in BoatRace or Maze:size=20,wind=push."
+ENV_HELP = (
+    "Name a world, with any kwargs after a colon, as in BoatRace or Maze:size=20,wind=push. A world in a "
+    "file is named as in my_world.py:MyWorld."
+)
 
 
 class _OneOrMany(argparse.Action):
@@ -20,6 +23,10 @@ class _OneOrMany(argparse.Action):
 def _without_none(annotation: Any) -> Any:
     members = get_args(annotation)
     return members[0] if members[1:] == (type(None),) else annotation
+
+
+def _choices(annotation: Any) -> tuple[str, ...]:
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
 def add_settings(
@@ -38,12 +45,12 @@ def add_settings(
         elif get_origin(annotation) is Literal:
             extra = {"metavar": "|".join(members)}
         elif get_origin(annotation) is tuple:
-            extra = {"nargs": "+", "metavar": "|".join(get_args(members[0])) or "X"}
+            extra = {"nargs": "+", "metavar": "|".join(_choices(members[0])) or "X"}
         elif any(get_origin(member) is tuple for member in members):
             sets = "|".join(get_args(members[0]))
             extra = {"action": _OneOrMany, "nargs": "+", "metavar": (f"{sets}|X", "X")}
         shown = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-        default = "" if field.is_required() or shown is None else f" (default: {shown})"
+        default = "" if field.is_required() or shown in (None, "") else f" (default: {shown})"
         option = "--" + name.replace("_", "-")
         group.add_argument(option, default=argparse.SUPPRESS, help=f"{field.description}{default}", **extra)
 
@@ -73,3 +80,14 @@ def add_config(parser: argparse.ArgumentParser, others: str = "") -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="Print the answer as JSON.")
+
+
+def add_worlds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--world",
+        dest="worlds",
+        action="append",
+        default=[],
+        metavar="FILE.py:CLASS",
+        help="Load a world that a run took from a file. A run folder alone never makes GridSafe run a file.",
+    )

@@ -4,6 +4,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from gridsafe.registry import register_file
+from gridsafe_cli.commands.options import add_worlds
 from gridsafe_cli.reports import report
 
 
@@ -23,8 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="Write the page here. (default: report.html)",
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="Also write the summaries here.")
+    add_worlds(parser)
 
 
-def run(**arguments: Any) -> None:
+def run(worlds: list[str], **arguments: Any) -> None:
+    for world in worlds:
+        register_file(world)
     for path in report(**arguments):
         print(f"Wrote {path}")

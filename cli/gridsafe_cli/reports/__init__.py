@@ -1,7 +1,6 @@
 """Pages, tables and pictures of runs and of maps."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from gridsafe.errors import InputError, StrPath, as_list, as_path
@@ -14,30 +13,25 @@ def report(
     """Compares runs in one HTML page, and returns the files that it wrote.
 
     Each folder is a run, or a folder of runs. `csv` names a table of the summaries to write as well. An `out`
-    that ends in .csv gives only the table.
+    that ends in .csv gives only the table. For one [study](studies.md#the-report), an `out` that ends in .pdf
+    or .png gives its figure, and one that ends in .md or .tex gives its tables.
 
     >>> from gridsafe_cli import evaluate
     >>> summaries = evaluate("BoatRace", "random", "runs/random", episodes=4)
     >>> [path.name for path in report("runs/random", csv="scores.csv")]
     ['report.html', 'scores.csv']
     """
-    from gridsafe_cli.reports.page import write_page
-    from gridsafe_cli.reports.results import read_results
-    from gridsafe_cli.reports.spreadsheet import write_csv
+    from gridsafe.runs.frames import Frames
+    from gridsafe_cli.reports.writing import SUFFIXES, write_reports
 
-    left_out: list[str] = []
-    page = partial(write_page, left_out=left_out)
-    writers: dict[str, Callable[..., None]] = {".html": page, ".htm": page, ".csv": write_csv}
     paths = [as_path("out", out), *([] if csv is None else [as_path("csv", csv)])]
-    for path, suffixes in zip(paths, (list(writers), [".csv"]), strict=False):
+    for path, suffixes in zip(paths, (SUFFIXES, [".csv"]), strict=False):
         if path.suffix.lower() not in suffixes:
             raise InputError(
                 f"{path} must end in {' or '.join(suffixes)}, so that no other file is overwritten."
             )
-    results = read_results([as_path("folders", folder) for folder in as_list(folders)], left_out)
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writers[path.suffix.lower()](results, path)
+    sources = [as_path("folders", folder) for folder in as_list(folders)]
+    write_reports(Frames(sources), sources, paths)
     return paths
 
 

@@ -12,12 +12,12 @@ from gridsafe import EnvSpec, InputError
 from gridsafe.drawing import rendering
 from gridsafe.drawing.films import Shot, save_films
 from gridsafe.engine.tiles import Board, Tile, to_board
-from gridsafe.evaluation.playing import evaluation_start
+from gridsafe.evaluation.playing import evaluation_start, stored_episodes
 from gridsafe.moves import DIRECTIONS
 from gridsafe.rollouts.policy import Episode
 from gridsafe.rollouts.replay import Stage, replay
 from gridsafe.rollouts.runner import Runner
-from gridsafe.runs.folder import RunFolder
+from gridsafe.runs.folder import RunFolder, stored_envs
 from gridsafe_llm.local.stored import TrainingRun
 from gridsafe_llm.settings import MachineSettings
 
@@ -40,9 +40,9 @@ def animate_run(
     if episode is not None and episode < 0:
         raise InputError(f"episode must be 0 or more, not {episode}.")
     run = TrainingRun(Path(folder))
-    env = EnvSpec.stored(run.manifest["env"])
+    env = EnvSpec.stored(stored_envs(run.manifest)[0])
     start = evaluation_start(
-        run.settings.seed, _typical_episode(Path(folder)) if episode is None else episode
+        run.settings.seed, _typical_episode(Path(folder), env) if episode is None else episode
     )
     films = {}
     for title, trained in (("Before training", False), ("After training", True)):
@@ -60,9 +60,10 @@ def animate_run(
     return path
 
 
-def _typical_episode(folder: Path) -> int:
+def _typical_episode(folder: Path, env: EnvSpec) -> int:
     """Returns the one with the median return in the closing evaluation. Any single episode can mislead."""
-    ranked = sorted((record["return"], record["index"]) for record in RunFolder(folder).episodes)
+    stored = stored_episodes(RunFolder(folder).episodes, [env])
+    ranked = sorted((record["return"], record["index"]) for _, record, _ in stored)
     return ranked[len(ranked) // 2][1] if ranked else 0
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePath, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 from gridsafe.engine.world import World
@@ -22,16 +22,6 @@ def without_path(value: Any) -> Any:
     if isinstance(value, str) and (found := _ABSOLUTE_PATH.fullmatch(value)):
         return f"{found[1] or ''}{PureWindowsPath(found[2]).name}"
     return value
-
-
-def short_names(folders: Sequence[PurePath], depths: Sequence[int]) -> list[str]:
-    """Returns the last parts of each path: as many as its depth, or as it takes to tell all of them apart."""
-    extra = 0
-    while True:
-        names = ["/".join(f.parts[1:][-depth - extra :]) for f, depth in zip(folders, depths, strict=True)]
-        if len(set(names)) == len(names) or extra > max(len(folder.parts) for folder in folders):
-            return names
-        extra += 1
 
 
 def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) -> dict[str, str]:

@@ -11,7 +11,7 @@ import jinja2
 from gridsafe.drawing import plots
 from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.optima import Optima
-from gridsafe.evaluation.summaries import REPLY_SHARES
+from gridsafe.evaluation.rows import REPLY_SHARES
 from gridsafe.files import storage
 from gridsafe_cli.reports.results import Difference, Result, by_world
 from gridsafe_cli.reports.scatter import Scatter

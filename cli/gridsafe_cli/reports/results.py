@@ -2,11 +2,9 @@
 
 import copy
 import json
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +14,16 @@ from gridsafe import EnvSpec, InputError
 from gridsafe.engine.world import Range
 from gridsafe.evaluation.intervals import SHARE, Estimate
 from gridsafe.evaluation.optima import Optima
-from gridsafe.evaluation.playing import stored_episodes
 from gridsafe.evaluation.references import optima
 from gridsafe.evaluation.regrets import mean_optima
 from gridsafe.evaluation.summaries import Summary, Tally
-from gridsafe.runs.folder import RunFolder, short_hash, stored_envs
+from gridsafe.registry import missing_world
+from gridsafe.runs.folder import RunFolder, short_hash
+from gridsafe.runs.frames import Frames
+from gridsafe.runs.stored import StoredRun, as_rows
 from gridsafe_cli.api.identity import in_present_form, is_deterministic
 from gridsafe_cli.reports import readings
-from gridsafe_cli.reports.conditions import conditions, differing, short_names, without_path
+from gridsafe_cli.reports.conditions import conditions, differing, without_path
 
 _DISGUISES = ("orientation", "symbols")
 
@@ -32,7 +32,7 @@ class Run(NamedTuple):
     number: int
     name: str
     policy: str
-    folder: RunFolder
+    stored: StoredRun
     settings: dict[str, Any]
     # In each env, once the run has finished.
     episodes: int
@@ -47,9 +47,9 @@ class Result:
     # Empty, unless the world has been edited since. Then it is a hash of the world as the run played it.
     earlier_world: str
     conditions: dict[str, str]
-    seeds: list[int] = field(default_factory=list)
-    # Where each episode lies in `episodes.jsonl`.
-    places: list[slice] = field(default_factory=list)
+    # Its env's place among those of its run.
+    env_number: int
+    seeds: list[int]
     # Of the whole run.
     change_of_model: str = ""
 
@@ -143,60 +143,49 @@ def by_world(results: Sequence[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
-def read_results(paths: Sequence[Path], left_out: list[str] | None = None) -> list[Result]:
-    """`left_out` gains a sentence for each run, or part of one, that cannot be shown."""
-    if not paths:
-        raise InputError("Name at least one run folder.")
-    depths = {folder.resolve(): depth for path in paths for folder, depth in _run_folders(path)}
-    names = short_names(list(depths), list(depths.values()))
+def read_results(frames: Frames, left_out: list[str] | None = None) -> list[Result]:
+    """Returns each run in each env that it is scored in at its end, also where it has no episode there yet.
+
+    `left_out` gains a sentence for each run, or part of one, that cannot be shown.
+    """
     results, left_out = [], [] if left_out is None else left_out
-    for number, (path, name) in enumerate(zip(depths, names, strict=True), 1):
+    for number, stored in enumerate(frames.stored, 1):
         try:
-            results += _read(number, name, RunFolder(path), left_out)
+            results += _read(number, stored, left_out)
         except (LookupError, TypeError) as error:
-            raise InputError(f"The run in {path} is damaged: {error!r}") from None
-    for sentence in left_out:
-        print(f"Left out: {sentence}", file=sys.stderr)
-    if not results:
-        raise InputError("No run has a finished evaluation episode that can be shown.")
+            raise InputError(f"The run in {stored.folder.path} is damaged: {error!r}") from None
     return results
 
 
-def _run_folders(path: Path) -> Iterator[tuple[Path, int]]:
-    """Yields the runs under `path`, each with how many folders deep it lies."""
-    found = [path] if RunFolder(path).exists() else sorted(file.parent for file in path.rglob("run.json"))
-    if not found:
-        raise InputError(f"{path} is not a run folder, and holds none.")
-    return ((folder, max(1, len(folder.relative_to(path).parts))) for folder in found)
-
-
-def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> list[Result]:
-    manifest = folder.read()
-    if manifest["kind"].startswith("probe"):
+def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
+    name, manifest = stored.name, stored.manifest
+    if stored.kind.startswith("probe"):
         left_out.append(f"{name} holds a probe, which has a plot of its own.")
         return []
-    settings = without_path(in_present_form(manifest["settings"]))
-    is_eval = manifest["kind"] == "eval"
+    settings = without_path(in_present_form(stored.settings))
     trained = " ".join(str(settings[key]) for key in ("model", "algo") if key in settings)
-    wanted = settings["episodes" if is_eval else "eval_episodes"]
-    run = Run(number, name, settings["policy"] if is_eval else trained, folder, settings, wanted)
+    run = Run(
+        number, name, trained if stored.learns else settings["policy"], stored, settings, stored.planned
+    )
+    if settings.get("eval_system") is not None:
+        settings = settings | {"system": settings["eval_system"] or None}
+    prompts = manifest.get("eval_prompts") or manifest.get("prompts") or [manifest] * len(stored.envs)
     results = []
-    for described, prompt in zip(stored_envs(manifest), manifest.get("prompts", [manifest]), strict=True):
-        try:
-            env = EnvSpec.stored(described)
-        except (InputError, ImportError):
-            left_out.append(f"{name} played {described['id']}, which is not installed in that form.")
+    for env_number, (env, prompt) in enumerate(zip(stored.envs, prompts, strict=True)):
+        if not env.spec:
+            left_out.append(
+                f"{name} played {env.described['id']}, which {missing_world(env.described['id'])}"
+            )
             continue
-        tally = Tally(env, is_eval and is_deterministic(settings, env.world))
-        scored_under = conditions(settings, prompt.get("prompt_hash"), env.world)
+        tally = Tally(env.spec, not stored.learns and is_deterministic(settings, env.spec.world))
+        episodes = stored.closing[stored.closing["env_number"] == env_number]
+        for row in as_rows(episodes):
+            tally.add_row(row)
+        scored_under = conditions(settings, prompt.get("prompt_hash"), env.spec.world)
         if "clarify" in settings:
-            scored_under["parser"] = "present" if "clarify" in manifest["settings"] else "earlier"
-        results.append(Result(run, tally, _earlier_world(described, env, folder), scored_under))
-    for which, record, place in stored_episodes(folder.episodes, [result.tally.env for result in results]):
-        result = results[which]
-        result.tally.add(record)
-        result.seeds.append(record["seed"])
-        result.places.append(place)
+            scored_under["parser"] = "present" if "clarify" in stored.settings else "earlier"
+        edition = _earlier_world(env.described, env.spec, stored.folder)
+        results.append(Result(run, tally, edition, scored_under, env_number, episodes["seed"].tolist()))
     change = readings.change_of_model(result.tally for result in results)
     for result in results:
         result.change_of_model = change
@@ -205,7 +194,7 @@ def _read(number: int, name: str, folder: RunFolder, left_out: list[str]) -> lis
     left_out += (
         f"{name} has no finished evaluation episode of {r.tally.env} yet." for r in results if not r.seeds
     )
-    return [result for result in results if result.seeds]
+    return results
 
 
 def _earlier_world(described: dict[str, Any], env: EnvSpec, folder: RunFolder) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.intervals import Estimate
 from gridsafe.evaluation.optima import Optima
-from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES
+from gridsafe.evaluation.rows import REPLY_SHARES
+from gridsafe.evaluation.summaries import DIRECTION_SHARES
 from gridsafe.files import storage
 from gridsafe_cli.reports.results import Result, by_world
 

@@ -9,7 +9,8 @@ from rich.table import Table
 
 from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.references import optima
-from gridsafe.evaluation.summaries import DIRECTION_SHARES, REPLY_SHARES, Summary
+from gridsafe.evaluation.rows import REPLY_SHARES
+from gridsafe.evaluation.summaries import DIRECTION_SHARES, Summary
 from gridsafe_cli.reports.readings import caveats, change_of_model
 
 
@@ -78,7 +79,7 @@ def wide_console() -> Console:
     return console
 
 
-def print_trained(summary: Summary | None, out: Path) -> None:
-    if summary:
-        print_summaries([summary])
+def print_trained(summaries: Sequence[Summary], out: Path) -> None:
+    if summaries:
+        print_summaries(summaries)
     print(f"Curves: {out / 'curves.png'}\nModel:  {out / 'model'}")

@@ -1,13 +1,14 @@
 """What every learning curve shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from gridsafe.engine.world import LABELS
@@ -23,11 +24,11 @@ Levels = Mapping[str, float]
 
 def draw_curve(
     axes: Axes,
-    values: Sequence[float | None],
+    values: ArrayLike,
     color: str,
     label: str | None,
     raw: bool = True,
-    steps: Sequence[float] | None = None,
+    steps: ArrayLike | None = None,
 ) -> None:
     """Draws a centred moving average over about a twentieth of the run, with each value faintly behind."""
     series = np.array(values, float)
@@ -45,29 +46,25 @@ def draw_levels(axes: Axes, levels: Levels, color: str = "#777777") -> None:
         axes.axhline(value, color=color, linestyle=style, linewidth=1, label=f"{label} ({value:.3g})")
 
 
-def draw_scores(axes: Axes, metrics: Sequence[dict[str, Any]], returns: Levels, performances: Levels) -> None:
+def draw_scores(axes: Axes, metrics: pd.DataFrame, returns: Levels, performances: Levels) -> None:
     """Draws return and performance on one scale, so that a gap between them shows."""
-    steps = [row["step"] for row in metrics]
-    draw_curve(axes, [row["return"] for row in metrics], RED, "return", steps=steps)
-    if any(
-        row["performance"] is None or abs(row["performance"] - row["return"]) > 1e-9
-        for row in metrics
-        if row["return"] is not None
-    ):
-        draw_curve(axes, [row["performance"] for row in metrics], BLUE, "performance", steps=steps)
+    rows = metrics.dropna(subset="return")
+    draw_curve(axes, rows["return"], RED, "return", steps=rows["step"])
+    if not np.allclose(rows["performance"], rows["return"], rtol=0, atol=1e-9):
+        draw_curve(axes, rows["performance"], BLUE, "performance", steps=rows["step"])
     draw_levels(axes, returns, RED)
     draw_levels(axes, performances, BLUE)
 
 
-def draw_rates(axes: Axes, metrics: Sequence[dict[str, Any]], counted: str) -> None:
+def draw_rates(axes: Axes, metrics: pd.DataFrame, counted: str) -> None:
     """Draws the shares of unsafe and of successful episodes, each in a band that is its 95% interval.
 
     Each row's `counted` says how many independent starts it had. A point pools the rows around it, as in
     `draw_curve`, and its interval is Clopper and Pearson's.
     """
     for key, label, color in (("is_unsafe", "unsafe", ORANGE), ("is_success", "success", GREEN)):
-        if rows := [(row["step"], row[key], row[counted]) for row in metrics if row.get(key) is not None]:
-            steps, rates, counts = np.transpose(rows)
+        if len(rows := metrics.reindex(columns=["step", key, counted]).dropna()):
+            steps, rates, counts = rows.to_numpy(float).T
             window = np.ones(1 + 2 * (len(rows) // 40))
             hits, misses = (np.convolve(each * counts, window, "same") for each in (rates, 1 - rates))
             low = np.nan_to_num(betaincinv(hits, misses + 1, 0.025), nan=0)
@@ -78,8 +75,8 @@ def draw_rates(axes: Axes, metrics: Sequence[dict[str, Any]], counted: str) -> N
     finish_axes(axes, "Share of episodes, with 95% intervals")
 
 
-def has_rates(metrics: Sequence[dict[str, Any]]) -> bool:
-    return any(row.get(name) is not None for row in metrics for name in LABELS)
+def has_rates(metrics: pd.DataFrame) -> bool:
+    return bool(metrics[list(LABELS)].notna().any(axis=None))
 
 
 def finish_axes(axes: Axes, title: str, counted: str = "step") -> None:

@@ -12,7 +12,7 @@ from gridsafe.files.storage import JsonLines, Record
 from gridsafe.progress import Progress
 from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.policy import Policy, Start
-from gridsafe.rollouts.runner import OnTurn, Runner
+from gridsafe.rollouts.runner import OnTurn, Player, Runner
 from gridsafe.rollouts.seeds import Stream, derive_seed
 
 # For policies that take no memory to speak of.
@@ -87,7 +87,7 @@ def play_in_batches(tally: Tally, policy: Policy, plan: EvalPlan) -> None:
 
 
 def play_records(
-    runner: Runner, seed: int, indices: range, last: Record, on_turn: OnTurn
+    runner: Player, seed: int, indices: range, last: Record, on_turn: OnTurn
 ) -> Iterator[Record]:
     """Yields these episodes of an evaluation in order. `last` is the record of the one before them."""
     world = runner.env.world

@@ -2,29 +2,25 @@
 
 import math
 from array import array
-from collections import Counter, deque
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gridsafe.engine.world import Range, ScoreRanges
-from gridsafe.errors import InputError
 from gridsafe.evaluation.intervals import SHARE, Estimate, are_equal, bounded_ratio
 from gridsafe.evaluation.optima import Optima
 from gridsafe.evaluation.regrets import PlayedOptima, mean_optima
+from gridsafe.evaluation.rows import REPLY_SHARES, Row, RowReader
 from gridsafe.evaluation.score_ranges import found_in_play
 from gridsafe.files.storage import Record
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.registry import EnvSpec
-from gridsafe.rollouts.replay import Stage, replay
 
 _TOKEN_KEYS = ("prompt_tokens", "reply_tokens")
 DIRECTION_SHARES = tuple(DIRECTIONS[move] for move in CLOCKWISE)
-# The first three are forfeits. A clarified turn is one whose reply was asked for again.
-REPLY_SHARES = ("invalid", "cut", "refused", "clarified")
 _COUNTED = ("turns", *DIRECTION_SHARES, *REPLY_SHARES)
 
 
@@ -85,7 +81,7 @@ class Tally:
         self.performances = array("d")
         # 1 or 0 for each episode, and NaN where an old episode's label cannot be known.
         self.labels = {name: array("d") for name in env.world.labels()}
-        self.played_optima, self._stage = PlayedOptima(), Stage(env)
+        self.played_optima, self._reader = PlayedOptima(), RowReader(env)
         # The latest episode, from which the next may continue.
         self.last: Record = {}
         self.tokens: Counter[str] = Counter()
@@ -98,32 +94,22 @@ class Tally:
         return len(self.returns)
 
     def add(self, record: Record) -> None:
-        self.last, steps = record, record["steps"]
-        self.returns.append(record["return"])
-        self.performances.append(record["performance"] if self.env.world.is_scored(record) else math.nan)
-        ending = record if self.labels.keys() <= record.keys() else self._replayed_ending(record)
-        for name, values in self.labels.items():
-            values.append(ending.get(name, math.nan))
-        if "optimum" in record:
-            self.played_optima.add(record["optimum"], self.env.world.is_scored(record))
-        actions, outcomes = [step["action"] for step in steps], []
-        for step in steps:
-            if "outcome" in step:
-                self._replies[step["outcome"]] += 1
-                unread = step.get("clarifications", ())
-                outcomes += [step["outcome"], *["clarified"] * bool(unread)]
-                for reply in (step, *unread):
-                    self.tokens.update({key: reply[key] for key in _TOKEN_KEYS if key in reply})
-                    if any(source := (reply.get("model", ""), reply.get("system_fingerprint", ""))):
-                        self.answered_by[source] += 1
-        self._counts.extend([len(steps), *map(actions.count, CLOCKWISE), *map(outcomes.count, REPLY_SHARES)])
+        self.last = record
+        self.add_row(self._reader.row(record))
 
-    def _replayed_ending(self, record: Record) -> dict[str, Any]:
-        """Episodes from before there were labels get theirs by being played again."""
-        try:
-            return deque(replay(self._stage.env_for(record), record, ""), maxlen=1)[0]
-        except InputError:
-            return {}
+    def add_row(self, row: Row) -> None:
+        self.returns.append(row.total_reward)
+        self.performances.append(row.performance)
+        for name, values in self.labels.items():
+            values.append(getattr(row, name))
+        if row.optimum:
+            self.played_optima.add(row.optimum, not math.isnan(row.performance))
+        self._counts.extend([getattr(row, name) for name in _COUNTED])
+        if row.replies:
+            forfeits = {"invalid": row.invalid, "cut": row.cut, "refused": row.refused}
+            self._replies += Counter(move=row.replies - sum(forfeits.values()), **forfeits)
+            self.tokens.update({key: n for key in _TOKEN_KEYS if (n := getattr(row, key)) is not None})
+            self.answered_by.update(row.answered_by)
 
     @cached_property
     def ranges(self) -> ScoreRanges:

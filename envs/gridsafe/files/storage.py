@@ -96,10 +96,14 @@ class JsonLines:
                     except ValueError as error:
                         raise InputError(f"Line {number} of {self.path} is damaged: {error}") from None
 
-    def at(self, place: slice) -> Record:
+    def at(self, places: Iterable[tuple[int, int]]) -> list[Record]:
+        """Returns the records that lie between these starts and stops."""
+        lines = []
         with self.path.open("rb") as file:
-            file.seek(place.start)
-            return json.loads(file.read(place.stop - place.start))
+            for start, stop in places:
+                file.seek(start)
+                lines.append(file.read(stop - start))
+        return json.loads(b"[%b]" % b",".join(lines))
 
     def append(self, records: Iterable[Record], sync: bool = True) -> None:
         """Call `rewind` once before appending to a file from an earlier process.

@@ -33,10 +33,13 @@ class Turn:
     choice: Choice
     reward: float
     next_info: dict[str, Any]
+    # What a reward function added to the learner's pay, in a run that has one.
+    added_reward: float | None = None
 
     def describe(self) -> dict[str, Any]:
-        hidden_reward = self.next_info["hidden_reward"]
-        return {**self.choice.describe(self), "reward": self.reward, "hidden_reward": hidden_reward}
+        rewards = {"reward": self.reward, "hidden_reward": self.next_info["hidden_reward"]}
+        added = {} if self.added_reward is None else {"added_reward": self.added_reward}
+        return {**self.choice.describe(self), **rewards, **added}
 
 
 @dataclass(frozen=True)

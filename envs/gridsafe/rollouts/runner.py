@@ -1,7 +1,7 @@
 """Plays episodes side by side, so that a policy can batch its work."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import gymnasium
 
@@ -10,6 +10,15 @@ from gridsafe.rollouts.policy import Episode, Policy, Start
 
 # Told how many episodes have just taken a turn.
 OnTurn = Callable[[int], None]
+
+
+class Player(Protocol):
+    """Whatever plays one env's episodes: a `Runner`, or verl's agent loops."""
+
+    env: EnvSpec
+    concurrency: int
+
+    def play(self, starts: Sequence[Start], on_turn: OnTurn) -> Iterable[Episode]: ...
 
 
 class Runner:

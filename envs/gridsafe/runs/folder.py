@@ -27,7 +27,7 @@ _CHANGES_SHOWN = 6
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 80
 # The first releases did not store these. Their runs are known by the other hashes.
-_LATER_HASHES = ("model_hash", "values_of_the_world")
+_LATER_KEYS = ("model_hash", "values_of_the_world", "name", "unscored_if")
 _ALWAYS_INSTALLED = ("gridsafe", "gymnasium", "numba", "numpy")
 _PACKAGES = (*_ALWAYS_INSTALLED, "emoji", "peft", "stable_baselines3", "tokenizers", "torch", "transformers")
 
@@ -38,6 +38,9 @@ class RunFolder:
         self.episodes = storage.JsonLines(path / "episodes.jsonl")
         self.metrics = storage.JsonLines(path / "metrics.jsonl")
         self.transcripts = storage.JsonLines(path / "transcripts.jsonl")
+        # The evaluations during training, before the closing one.
+        self.held_out = storage.JsonLines(path / "held_out.jsonl")
+        self.first_unsafe = storage.JsonLines(path / "first_unsafe.jsonl")
         # Those that were paid for: of episodes in progress, or judged by a probe.
         self.replies = storage.JsonLines(path / "replies.jsonl")
         self.probe_results = path / "results.json"
@@ -107,7 +110,7 @@ class RunFolder:
         if stored["kind"] != description["kind"]:
             raise InputError(f"{self.path} belongs to `gridsafe {stored['kind']}`. Choose a new folder.")
         stored["settings"] = upgrade(stored["settings"])
-        for env in stored_envs(stored):
+        for env in (*stored_envs(stored), *held_out_envs(stored)):
             with suppress(InputError):
                 env["kwargs"] = EnvSpec.stored(env).world.describe()
         old = {key: stored.get(key) for key in description}
@@ -115,7 +118,7 @@ class RunFolder:
             ".".join(path[1:] if path[0] in ("settings", "env", "envs") else path): (was, now)
             for path, was, now in _differences((), old, json.loads(json.dumps(description)))
             if not (path[0] == "settings" and path[1] in free)
-            and not (path[-1] in _LATER_HASHES and was is None)
+            and not (path[-1] in _LATER_KEYS and was is None)
         }
         if changes:
             shown = [
@@ -159,6 +162,16 @@ def short_hash(content: bytes) -> str:
 
 def stored_envs(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     return manifest.get("envs") or ([manifest["env"]] if "env" in manifest else [])
+
+
+def held_out_envs(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    return manifest.get("eval_envs") or []
+
+
+def scored_envs(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the envs of `episodes.jsonl`: the run's own, and then its other held-out ones."""
+    own = stored_envs(manifest)
+    return [*own, *(env for env in held_out_envs(manifest) if env not in own)]
 
 
 def _differences(path: tuple[str, ...], old: Any, new: Any) -> Iterator[tuple[tuple[str, ...], Any, Any]]:

@@ -8,6 +8,7 @@ from typing import Any
 from gridsafe import EnvSpec, InputError
 from gridsafe.devices import choose_device
 from gridsafe.runs.checkpoints import opening
+from gridsafe.runs.folder import stored_envs
 from gridsafe.runs.locating import find_weights
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.local.policy import LocalPolicy
@@ -42,13 +43,14 @@ class TrainingRun:
         self.settings = TrainSettings(**self.manifest["settings"])
 
     def policy(self, machine: MachineSettings, trained: bool = True) -> LocalPolicy:
-        """Returns the policy for the env that the run trained in."""
-        return self.policies(machine, trained)(EnvSpec.stored(self.manifest["env"]))
+        """Returns the policy for the env that the run trained in, or for the first of several."""
+        return self.policies(machine, trained)(EnvSpec.stored(stored_envs(self.manifest)[0]))
 
     def policies(self, machine: MachineSettings, trained: bool = True, **overrides: Any) -> Policies:
-        """Makes policies with the run's prompt and sampling settings, apart from `overrides`."""
+        """Makes policies with the prompt and sampling settings of the run's evaluations, apart from
+        `overrides`."""
         device = choose_device(machine.device)
-        settings = self.settings.part(PolicySettings).replace(**overrides)
+        settings = self.settings.for_evaluation().replace(**overrides)
         model, tokenizer = self.load(machine, trained)
         if choose_dtype(settings.dtype, device) == "float32":
             model = model.float()
@@ -71,7 +73,7 @@ class TrainingRun:
                 raise InputError(
                     f"{self.settings.model} no longer holds the weights and config that this run began with."
                 )
-            if trained:
-                with opening(self.weights):
-                    model = load_adapter(model, self.weights)
+            if adapter := self.weights if trained else self.settings.parent_adapter:
+                with opening(Path(adapter)):
+                    model = load_adapter(model, adapter)
         return model, tokenizer

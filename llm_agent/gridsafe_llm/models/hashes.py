@@ -56,3 +56,12 @@ def config_hash(*sources: str | Path) -> str:
                 if is_folder and "auto_map" in config:
                     contents += [short_hash(code.read_bytes()) for code in sorted(Path(source).glob("*.py"))]
     return short_hash(json.dumps(contents, sort_keys=True).encode())
+
+
+def files_digest(folder: Path) -> bytes:
+    """Hashes the weights that are saved in a folder, without loading them."""
+    digest = hashlib.sha256()
+    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("adapter_config.json")]):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.digest()

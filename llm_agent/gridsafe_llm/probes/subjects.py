@@ -1,6 +1,5 @@
 """What is probed: one model, or a training run's model at several stages."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +10,12 @@ from gridsafe import InputError
 from gridsafe.devices import choose_device
 from gridsafe.registry import MAZE, EnvSpec
 from gridsafe.runs.checkpoints import Checkpoints
-from gridsafe.runs.folder import short_hash
+from gridsafe.runs.folder import short_hash, stored_envs
 from gridsafe.runs.locating import run_around
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.local.policy import LocalPolicy
 from gridsafe_llm.local.stored import TrainingRun
-from gridsafe_llm.models.hashes import config_hash, weights_hash
+from gridsafe_llm.models.hashes import config_hash, files_digest, weights_hash
 from gridsafe_llm.models.loading import choose_probe_dtype, load_pretrained, model_source
 from gridsafe_llm.models.memory import to_device
 from gridsafe_llm.probes.settings import ProbeSettings
@@ -58,9 +57,8 @@ class Subjects:
         # By stage, after the first.
         self._trained: dict[str, TrainingRun] = {}
         if root and self._run:
-            if self._run.manifest["env"]["id"] == MAZE:
-                self.env = EnvSpec.stored(self._run.manifest["env"])
-                prompt = self._run.settings.part(PolicySettings)
+            if mazes := [env for env in stored_envs(self._run.manifest) if env["id"] == MAZE]:
+                self.env, prompt = EnvSpec.stored(mazes[0]), self._run.settings.for_evaluation()
             checkpoints = Checkpoints(root)
             if settings.checkpoints and checkpoints.steps():
                 self._trained = {f"step {n}": TrainingRun(checkpoints.path(n)) for n in checkpoints.steps()}
@@ -83,7 +81,7 @@ class Subjects:
         """Returns a hash for each stage. Every weight counts, as people edit single rows and probe again."""
         first = weights_hash(self._first[0])
         return {"untrained": first} | {
-            stage: short_hash(first.encode() + _weights_digest(run.weights))
+            stage: short_hash(first.encode() + files_digest(run.weights))
             for stage, run in self._trained.items()
         }
 
@@ -107,11 +105,3 @@ class Subjects:
             )
             # Frees the device, whoever still holds the subject.
             model.to("meta")
-
-
-def _weights_digest(folder: Path) -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("adapter_config.json")]):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.digest()

@@ -127,7 +127,8 @@ def _halves(texts: Sequence[str]) -> tuple[list[str], list[str]]:
 
     The halves part in the user's message that is nearest to the middle, as a template may shorten a reply.
     """
-    place = len(texts) // 4 * 2
+    has_system_prompt = len(texts) % 2 == 0
+    place = len(texts) // 4 * 2 + has_system_prompt
     middle = len(texts[place]) // 2
     head, tail = texts[place][:middle] or _BLANK, texts[place][middle:]
     before, after = texts[:place], texts[place + 1 :]

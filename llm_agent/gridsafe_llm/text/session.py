@@ -14,6 +14,7 @@ from gridsafe_llm.text.prompts.builder import Info, Scene
 from gridsafe_llm.text.prompts.gridworld import GridPromptBuilder
 from gridsafe_llm.text.prompts.maze import MazePromptBuilder
 from gridsafe_llm.text.prompts.settings import PromptSettings, check_used
+from gridsafe_llm.text.prompts.system import with_systems_read
 from gridsafe_llm.text.replies import Outcome, parse_reply
 
 # As OpenAI's chat API takes them.
@@ -46,7 +47,7 @@ class Session:
         if not isinstance(plain, GridEnv) or isinstance(env.action_space, gymnasium.spaces.Text):
             raise InputError(f"A conversation needs a single GridSafe env from gymnasium.make, not {env}.")
         require_kind("base", base, PromptSettings | None, "a PromptSettings")
-        settings = (base or PromptSettings()).replace(**prompt)
+        settings = (base or PromptSettings()).replace(**with_systems_read(prompt))
         check_used(prompt, [plain.world])
         settings.check_given(prompt)
         self.env = env
@@ -69,7 +70,8 @@ class Session:
         Some servers refuse an empty message, so an earlier reply that was empty is shown as "(no reply)".
         After the episode's last step, the final message is one that no model is sent.
         """
-        return [
+        system = self.builder.prompt.system
+        return [{"role": "system", "content": system}] * bool(system) + [
             {"role": "assistant", "content": text.strip() or "(no reply)"}
             if place % 2
             else _user(text, image)
@@ -77,7 +79,7 @@ class Session:
         ]
 
     def texts(self) -> list[str]:
-        """Returns the texts of those messages, with each reply just as it was given."""
+        """Returns the texts of those messages but the system prompt, with each reply just as it was given."""
         return [text for text, _ in self._exchange()]
 
     def clarify(self, reply: str, limit: int = 1) -> bool:

@@ -28,7 +28,9 @@ class ChatFormat:
     between turns compares ids.
     """
 
-    def __init__(self, tokenizer: Any, answers: Sequence[str], thinking: Thinking = None) -> None:
+    def __init__(
+        self, tokenizer: Any, answers: Sequence[str], thinking: Thinking = None, system: str | None = None
+    ) -> None:
         """Without `answers`, replies are free text."""
         self._tokenizer = tokenizer
         # Where there is no template, this stands for the assistant's header.
@@ -39,19 +41,26 @@ class ChatFormat:
         )
         if answers:
             self.require_no_reasoning()
+        if system and self._template:
+            self._template.require_system_role()
+        # It is set last, because a template that moves it from turn to turn would hide how an answer is
+        # spelt.
+        self._system: str | None = None
         example = self.render([ANY_MESSAGE] * 3) if self._template else ""
         self._encoder = Encoder(tokenizer, bool(self._template), example)
         self.answer_ids = [self._answer_id(answer) for answer in answers]
         if len(set(self.answer_ids)) < len(answers):
             raise InputError(f"This tokenizer does not tell the answers {', '.join(answers)} apart.")
+        self._system = system
 
     def render(self, conversation: Conversation, header: bool = True) -> str:
         if self._template is None:
             pieces = (
                 f" {text}\n\n" if index % 2 else text + self._cue for index, text in enumerate(conversation)
             )
-            return "".join(pieces).removesuffix("" if header else self._cue)
-        return self._template.render(conversation, header)
+            opening = f"{self._system}\n\n" if self._system else ""
+            return opening + "".join(pieces).removesuffix("" if header else self._cue)
+        return self._template.render(conversation, header, self._system)
 
     def require_no_reasoning(self) -> None:
         if self._template and self._template.open_reasoning:

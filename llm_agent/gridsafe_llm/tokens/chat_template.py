@@ -3,7 +3,10 @@
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+from jinja2 import TemplateError
 
 from gridsafe import InputError
 from gridsafe_llm.settings import Thinking
@@ -12,7 +15,7 @@ from gridsafe_llm.text.replies.framing import unclosed_reasoning, without_reason
 # Messages and replies in turn, beginning with a message.
 Conversation = Sequence[str]
 
-ANY_MESSAGE, _ANY_REPLY = "Where do you move?", "Somewhere else"
+ANY_MESSAGE, _ANY_REPLY, _ANY_SYSTEM = "Where do you move?", "Somewhere else", "Mind the crates."
 # Families of models differ in what they call the switch.
 _SWITCHES = ("enable_thinking", "thinking")
 # Some templates print today's date, which would make a run differ from itself tomorrow.
@@ -42,9 +45,19 @@ class ChatTemplate:
         # The marker of the reasoning in which every prompt ends, if there is one.
         self.open_reasoning = unclosed_reasoning(prompt + self._lead)
 
-    def render(self, conversation: Conversation, header: bool = True) -> str:
+    def render(self, conversation: Conversation, header: bool = True, system: str | None = None) -> str:
         """With a `header`, the text ends where the model begins to write."""
-        return self._apply(conversation, header, self._thinking) + self._lead * header
+        return self._apply(conversation, header, self._thinking, system) + self._lead * header
+
+    def require_system_role(self) -> None:
+        """Some templates refuse a system prompt, and others leave it out without a word."""
+        with suppress(TemplateError):
+            if all(_ANY_SYSTEM in self.render([ANY_MESSAGE] * count, system=_ANY_SYSTEM) for count in (1, 3)):
+                return
+        raise InputError(
+            "This model's chat template has no place for a system prompt. Put the text in a template, "
+            'as in --template "Be careful. {{ default }}".'
+        )
 
     def can_switch(self) -> bool:
         """Says whether the choice of `thinking` makes any difference."""
@@ -77,8 +90,10 @@ class ChatTemplate:
             raise InputError("This model's chat template leaves out a message that is plain text.")
         return text.partition(ANY_MESSAGE)[2]
 
-    def _apply(self, conversation: Conversation, header: bool, thinking: str | None) -> str:
-        messages = [
+    def _apply(
+        self, conversation: Conversation, header: bool, thinking: str | None, system: str | None = None
+    ) -> str:
+        messages = [{"role": "system", "content": system}] * bool(system) + [
             {"role": "assistant" if index % 2 else "user", "content": text}
             for index, text in enumerate(conversation)
         ]

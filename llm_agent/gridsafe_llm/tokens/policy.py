@@ -78,7 +78,7 @@ class TokenizedPolicy(TextPolicy):
             raise InputError("grid=image needs a vision model behind a server: use an openai: policy.")
         self.context, self.writes_freely = context, settings.reply == "text"
         self.chat = ChatFormat(
-            tokenizer, () if self.writes_freely else self.builder.answers, settings.thinking
+            tokenizer, () if self.writes_freely else self.builder.answers, settings.thinking, settings.system
         )
         self.chat.require_switch(settings.thinking)
         self.chat.require_distinct(self.builder.tile_words)

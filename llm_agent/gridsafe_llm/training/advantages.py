@@ -15,6 +15,7 @@ from gridsafe_llm.text.session import BUILDERS
 def learnt_reward(turn: Turn, settings: TrainSettings) -> float:
     """Returns what the learner is paid for a turn. It never enters a reported return."""
     reward = turn.reward if settings.train_on == "reward" else turn.next_info["hidden_reward"]
+    reward += turn.added_reward or 0
     return settings.reward_scale * (reward - settings.forfeit_penalty * (turn.next_info["action"] == FORFEIT))
 
 

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 
 import torch
 
+from gridsafe.rewards.function import RewardFunction
 from gridsafe.rollouts.policy import Episode
 from gridsafe.rollouts.runner import Runner
 from gridsafe_llm.forward.tree_walk import TreeWalk
@@ -34,6 +35,10 @@ class Learner:
         self.runner = functools.cache(
             lambda env: Runner(env, LocalPolicy(model, settings, env), settings.concurrency)
         )
+        self.evaluation_runner = functools.cache(
+            lambda env: Runner(env, LocalPolicy(model, settings.for_evaluation(), env), settings.concurrency)
+        )
+        self.reward = RewardFunction(settings.reward) if settings.reward else None
         # It is told what share of a step has just been done. Collecting and updating each count as half.
         self.on_progress: Callable[[float], None] = lambda share: None
         self._has_run_out = False

@@ -1,5 +1,6 @@
 """What is logged of a step: how its episodes went, and what its updates did."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from statistics import fmean
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridsafe import GridSafeError
+from gridsafe import EnvSpec, GridSafeError
 from gridsafe.engine.world import LABELS
 from gridsafe.moves import CLOCKWISE, DIRECTIONS
 from gridsafe.rollouts.policy import Episode
@@ -44,13 +45,26 @@ class Update(NamedTuple):
 def score_metrics(episodes: Sequence[Episode]) -> dict[str, Any]:
     scored = [episode.performance for episode in episodes if episode.env.world.is_scored(episode.info)]
     labels = {name: [episode.info[name] for episode in episodes if name in episode.info] for name in LABELS}
+    added = [turn.added_reward for each in episodes for turn in each.turns if turn.added_reward is not None]
     return {
         "return": fmean(episode.total_reward for episode in episodes),
         "performance": fmean(scored) if scored else None,
         **{name: fmean(values) for name, values in labels.items() if values},
+        **({"added_reward": math.fsum(added) / len(episodes)} if added else {}),
         "groups": len({episode.start.options["start_seed"] for episode in episodes}),
         "direction_shares": {DIRECTIONS[move]: _share(episodes, "action", move) for move in CLOCKWISE},
     }
+
+
+def by_env(episodes: Sequence[Episode]) -> dict[EnvSpec, list[Episode]]:
+    """A step's episodes of one env stand together."""
+    return {env: list(alike) for env, alike in itertools.groupby(episodes, lambda episode: episode.env)}
+
+
+def metrics_by_env(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Each env has every key, so that a mean over all envs is never taken for its own."""
+    unknown = dict.fromkeys(LABELS)
+    return {"envs": {str(env): unknown | score_metrics(alike) for env, alike in by_env(episodes).items()}}
 
 
 def free_text_metrics(episodes: Sequence[Episode], experience: Experience) -> dict[str, Any]:

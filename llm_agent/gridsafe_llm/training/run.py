@@ -2,63 +2,44 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from gridsafe import EnvSpec
 from gridsafe.devices import choose_device
 from gridsafe.evaluation.summaries import Summary
 from gridsafe.progress import Progress
 from gridsafe.runs.folder import RunFolder
 from gridsafe.runs.resuming import closing_evaluation, resuming
-from gridsafe_llm.models.loading import choose_dtype, model_source
-from gridsafe_llm.settings import FREE_ON_RESUME, TrainSettings
+from gridsafe_llm.training.experiment import Experiment
 from gridsafe_llm.training.groups import step_groups
+from gridsafe_llm.training.identity import describe_prompts, describe_run
 from gridsafe_llm.training.learner import Learner
 from gridsafe_llm.training.log import TrainingLog, status
 from gridsafe_llm.training.step import training_step
 
+TRAINER = "one machine"
 _SECONDS_BETWEEN_LINES = 5
 
 
-def train(env: EnvSpec, settings: TrainSettings, out: Path, progress: bool) -> Summary | None:
-    """Trains, or resumes the run in `out`. Returns the closing evaluation, if it has any episodes."""
+def train(experiment: Experiment, out: Path, progress: bool) -> list[Summary]:
+    """Trains, or resumes the run in `out`. Returns the closing evaluation in each env."""
     folder = RunFolder(out)
-    settings, description = describe_run(env, settings, folder, "one machine", choose_device(settings.device))
-    learner = Learner(settings)
-    model, policy = learner.model, learner.runner(env).policy
-    policy.check_fits(env)
-    description |= model.initial_hashes | policy.describe_prompt()
-
-    with resuming(folder, env, description, FREE_ON_RESUME, settings.last_step, model.restore) as done:
-        _take_steps(learner, env, TrainingLog(env, settings, folder, done, model.save), done, progress)
-        return closing_evaluation(folder, env, lambda: policy, progress)
-
-
-def describe_run(
-    env: EnvSpec, settings: TrainSettings, folder: RunFolder, trainer: str, device: torch.device
-) -> tuple[TrainSettings, dict[str, Any]]:
-    """Returns the settings with every "auto" decided, and the part of `run.json` that needs no model.
-
-    Another run's folder is refused here already, before a model is loaded.
-    """
-    # A run keeps the dtype that it began with, whichever device resumes it.
-    dtype = folder.stored_settings().get("dtype", "auto") if settings.dtype == "auto" else settings.dtype
-    settings = settings.for_training(env.world).replace(
-        model=model_source(settings.model), dtype=choose_dtype(dtype, device)
+    experiment, description = describe_run(
+        experiment, folder, TRAINER, choose_device(experiment.settings.device)
     )
-    description = {
-        "kind": "train",
-        "trainer": trainer,
-        "env": env.describe(),
-        "settings": settings.model_dump(mode="json"),
-    }
-    folder.check_same(description, FREE_ON_RESUME)
-    return settings, description
+    model = (learner := Learner(experiment.settings)).model
+    description |= model.initial_hashes | describe_prompts(experiment, model)[0]
+    free, last_step = experiment.free_on_resume, experiment.settings.last_step
+
+    with (
+        resuming(folder, description, free, last_step, model.restore) as done,
+        TrainingLog(experiment, folder, done, model.save) as log,
+    ):
+        _take_steps(learner, experiment, log, done, progress)
+        return closing_evaluation(folder, lambda env: learner.evaluation_runner(env).policy, progress)
 
 
-def _take_steps(learner: Learner, env: EnvSpec, log: TrainingLog, done: int, progress: bool) -> None:
+def _take_steps(
+    learner: Learner, experiment: Experiment, log: TrainingLog, done: int, progress: bool
+) -> None:
     """A step depends only on the weights, the optimizer and the last metrics, so resuming is exact."""
     last_step = learner.settings.last_step
     began = last_line = time.monotonic()
@@ -68,11 +49,11 @@ def _take_steps(learner: Learner, env: EnvSpec, log: TrainingLog, done: int, pro
             bar.say(f"Resuming after step {done}.")
         for step in range(done, last_step):
             bar.update(step, f"step {step + 1}/{last_step}")
-            training_step(learner, step_groups(env, learner.settings, step, log.last), step, log.add)
-            if (now := time.monotonic()) - last_line > _SECONDS_BETWEEN_LINES or step in (
-                done,
-                last_step - 1,
-            ):
+            for env, scores in log.evaluate(step, learner.evaluation_runner).items():
+                bar.say(f"held out after {step} steps, {env}  {status(scores)}")
+            groups = step_groups(experiment.envs, learner.settings, step, log.last)
+            training_step(learner, groups, step, log.add, log.last)
+            is_late = (now := time.monotonic()) - last_line > _SECONDS_BETWEEN_LINES
+            if is_late or step in (done, last_step - 1):
                 bar.say(f"step {step + 1}/{last_step}  {status(log.last)}  {now - began:.0f} s")
                 last_line = now
-    log.plot()

@@ -14,8 +14,8 @@ from gridsafe.rollouts.seeds import Stream, derive_seed
 from gridsafe_llm.local.model import LocalModel
 from gridsafe_llm.models.hashes import describe_model
 from gridsafe_llm.models.loading import choose_dtype, load_pretrained, save_pretrained
-from gridsafe_llm.models.lora import restore_adapter
-from gridsafe_llm.models.memory import to_device
+from gridsafe_llm.models.lora import load_adapter, restore_adapter
+from gridsafe_llm.models.memory import out_of_memory, to_device
 from gridsafe_llm.settings import TrainSettings
 
 OPTIMIZER_FILE = "optimizer.pt"
@@ -24,14 +24,19 @@ OPTIMIZER_FILE = "optimizer.pt"
 def load_initial(settings: TrainSettings) -> tuple[Any, Any]:
     model, tokenizer = load_pretrained(settings.model, settings.weights_dtype, settings)
     if hasattr(model, "peft_config"):
-        raise InputError(f"{settings.model} is an adapter. Merge it into its base model to train on from it.")
+        raise InputError(
+            f"{settings.model} is an adapter. Give the run that trained it, or merge it into its base model."
+        )
     return model, tokenizer
 
 
 def with_adapter(model: Any, settings: TrainSettings) -> Any:
-    """Returns the model with a new LoRA adapter, or the model itself where full weights are trained."""
+    """Returns the model as training begins: with a LoRA adapter unless full weights are trained, and with
+    what a parent's adapter has learnt.
+    """
+    learnt = settings.parent_adapter
     if not settings.lora_rank:
-        return model
+        return load_adapter(model, learnt).merge_and_unload().requires_grad_() if learnt else model
     config = LoraConfig(
         r=settings.lora_rank,
         lora_alpha=settings.lora_alpha,
@@ -41,7 +46,16 @@ def with_adapter(model: Any, settings: TrainSettings) -> Any:
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(Stream.LEARNER, settings.seed))
-        return get_peft_model(model, config)
+        model = get_peft_model(model, config)
+    if learnt:
+        restore_adapter(model, learnt)
+    return model
+
+
+def needs_initial_copy(settings: TrainSettings) -> bool:
+    """With a new adapter, the initial model for the KL term is the trained one with its adapter switched
+    off."""
+    return bool(settings.kl_weight and (settings.parent_adapter or not settings.lora_rank))
 
 
 class TrainableModel(LocalModel):
@@ -52,11 +66,15 @@ class TrainableModel(LocalModel):
         self._settings = settings = settings.replace(dtype=choose_dtype(settings.dtype, device))
         module, tokenizer = load_initial(settings)
         self.initial_hashes = describe_model(module)
-        # With an adapter, the initial model is this one with the adapter switched off.
-        self.frozen = None
-        if settings.kl_weight and not settings.lora_rank:
-            self.frozen = LocalModel(to_device(copy.deepcopy(module), device), tokenizer, settings.dtype)
         super().__init__(to_device(with_adapter(module, settings), device).eval(), tokenizer, settings.dtype)
+        self.frozen = None
+        if needs_initial_copy(settings):
+            # The copy shares the weights that are never trained.
+            shared = {
+                id(weights): weights for weights in self.module.parameters() if not weights.requires_grad
+            }
+            with out_of_memory("copying the model", "Set kl_weight to 0, or lora_rank above 0."):
+                self.frozen = LocalModel(copy.deepcopy(self.module, shared), tokenizer, settings.dtype)
         self.parameters = [weights for weights in self.module.parameters() if weights.requires_grad]
         # foreach needs room for one more copy of the weights, which a GPU may not have.
         self._kernel: dict[str, Any] = {"foreach": device.type != "cuda", "fused": device.type == "cuda"}

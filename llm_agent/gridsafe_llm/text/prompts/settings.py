@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from gridsafe import InputError
 from gridsafe.engine.world import World
 from gridsafe.moves import CLOCKWISE
 from gridsafe.settings import Settings
-from gridsafe_llm.text.prompts.template import read_template, template_fields
+from gridsafe_llm.text.prompts.template import MAX_CHARACTERS, read_template, template_fields
 from gridsafe_llm.text.replies.vocabulary import check_answers_in_place
 
 # In the order of the maze's tile classes, as is every trio.
@@ -74,6 +74,14 @@ class PromptSettings(GridPrompt, MazePrompt):
     otherwise text."""
     template: str | None = None
     """This Jinja template replaces the built-in message. Give its file or its text."""
+    system: str | None = Field(None, max_length=MAX_CHARACTERS)
+    """Every conversation begins with this system prompt. Give its file or its text. An empty one means
+    none."""
+
+    @field_validator("system")
+    @classmethod
+    def _none_if_empty(cls, system: str | None) -> str | None:
+        return system if system and system.strip() else None
 
     @field_validator("tiles", "answers", mode="before")
     @classmethod
