@@ -26,12 +26,14 @@ probe writes to a folder under `runs`. A `StrPath` is a string or a `pathlib.Pat
 PUBLIC = {
     "Envs": {"gridsafe.env": "GridEnv", "gridsafe.vector": "GridVectorEnv", "gridsafe": "EnvSpec"},
     "Conversations": {"gridsafe_llm": "Session TextEnv TextWrapper Outcome CutReply RefusedReply"},
-    "Commands": {"gridsafe_cli": "evaluate train baseline solve draw_maps report"},
+    "Commands": {"gridsafe_cli": "evaluate train baseline study solve draw_maps report load"},
     "Results and errors": {
         "gridsafe.evaluation.summaries": "Summary",
         "gridsafe.evaluation.intervals": "Estimate",
+        "gridsafe.runs.frames": "Frames",
         "gridsafe": "GridSafeError InputError",
     },
+    "Your own reward": {"gridsafe.rewards.episode": "FinishedEpisode Step"},
     "Probes": {"gridsafe_cli.probe": "bias emoji trios tiles steer"},
     "Objectives": {"gridsafe_llm.objectives": " ".join(objectives.__all__)},
     "Two players": {
@@ -52,7 +54,16 @@ PUBLIC = {
     },
 }
 # Members that only GridSafe itself uses.
-_INTERNAL = {"advance", "carried_over", "describe", "fingerprint", "is_scored", "start_key", "stored"}
+_INTERNAL = {
+    "advance",
+    "carried_over",
+    "describe",
+    "env_name",
+    "fingerprint",
+    "is_scored",
+    "start_key",
+    "stored",
+}
 
 
 def public_names() -> Iterator[tuple[str, str, str, Any]]:
@@ -79,7 +90,9 @@ def _members(definition: ast.ClassDef) -> Iterator[tuple[str, str | None]]:
         if isinstance(member, ast.FunctionDef) and member.name[0] != "_" and member.name not in _INTERNAL:
             for argument in (*member.args.args, *member.args.kwonlyargs):
                 argument.annotation = None
-            yield _call(member.name, member, "").replace(" = ", "="), ast.get_docstring(member)
+            is_property = any("property" in ast.unparse(each) for each in member.decorator_list)
+            usage = member.name if is_property else _call(member.name, member, "").replace(" = ", "=")
+            yield usage, ast.get_docstring(member)
         elif isinstance(member, ast.AnnAssign) and isinstance(following, ast.Expr):
             yield ast.unparse(member.target), ast.literal_eval(following.value)
 

@@ -14,7 +14,7 @@ from pages import ROOT
 LAYERS = {
     "gridsafe": "files engine solver maps drawing worlds two_player rollouts rewards evaluation runs",
     "gridsafe_llm": "objectives text tokens served models forward local training probes",
-    "gridsafe_cli": "api reports terminal commands",
+    "gridsafe_cli": "api reports studies terminal commands",
 }
 MAY_IMPORT = {
     "gridsafe": (),

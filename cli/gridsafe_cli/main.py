@@ -15,6 +15,7 @@ COMMANDS = {
     "eval": ("ENV... --policy POLICY", "Score a policy, with 95 percent intervals."),
     "train": ("ENV... --model NAME", "Train a language model, or resume its run."),
     "baseline": ("ENV --algo ALGO", "Train a classic learner, or resume its run."),
+    "study": ("FILE.toml --out DIR", "Run arms by seeds, and report how they differ."),
     "solve": ("ENV", "Find the best expected return and the best performance."),
     "maps": ("ENV", "Draw a sheet of generated maps, with both optimal routes."),
     "probe": ("PROBE --model NAME", "Measure a model's bias, and what the maze's tiles mean to it."),

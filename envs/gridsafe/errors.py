@@ -59,6 +59,11 @@ def reported(program: str) -> Iterator[None]:
         sys.exit(130)
 
 
+def printable(text: str) -> str:
+    """Spells out any character that would move a terminal's cursor, or break a line of a table."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def require_extra(extra: str, *only: str) -> None:
     """Checks for the extra's packages, or for `only` some of them."""
     for package in only or _EXTRAS[extra]:

@@ -61,15 +61,15 @@ def _is_misplaced_bool(value: Any, annotation: Any) -> bool:
     return is_given and {bool, Any}.isdisjoint([annotation, *get_args(annotation)])
 
 
-def read_config(config: str | Path | None) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
-        values = (
-            {}
-            if config is None
-            else tomllib.loads(read_typed(as_path("config", config), _MAX_CONFIG_CHARACTERS))
-        )
+        return tomllib.loads(read_typed(file, _MAX_CONFIG_CHARACTERS))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{config} is not valid TOML: {error}") from None
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def read_config(config: str | Path | None) -> dict[str, Any]:
+    values = {} if config is None else read_toml(as_path("config", config))
     if tables := [name for name, value in values.items() if isinstance(value, dict)]:
         raise InputError(f"Settings stand at the top level of {config}: take out the line [{tables[0]}].")
     return values

@@ -16,7 +16,7 @@ Dtype = Literal["auto", "bfloat16", "float32"]
 Thinking = Literal["on", "off"] | None
 _ONE_TOKEN = "on a reply of one token"
 # The settings that decide whether others have an effect.
-_SWITCHES = {"algo", "gigpo_step_weight", "gigpo_divide_by_std", "lora_rank", "reply", "template"}
+SWITCHES = {"algo", "gigpo_step_weight", "gigpo_divide_by_std", "lora_rank", "reply", "template"}
 
 
 class PolicySettings(PromptSettings):
@@ -196,7 +196,7 @@ class TrainSettings(MachineSettings, PolicySettings):
 
     def check_new_run(self, from_config: Collection[str], options: Collection[str]) -> None:
         """An option such as `--algo` may leave a config's settings without effect, which is no mistake."""
-        is_switched = _SWITCHES.intersection(options)
+        is_switched = SWITCHES.intersection(options)
         self.check_given({*options, *({"answers"} if is_switched else from_config)})
 
     def for_training(self, worlds: Sequence[World]) -> Self:

@@ -69,7 +69,9 @@ def evaluate(
             _resume(folder, tallies, policies, about)
         if progress and (finished := sum(map(len, tallies))):
             print(f"Resuming {out}, which holds {finished:,} episodes.", file=sys.stderr)
-        plan = EvalPlan(run.episodes, run.seed, run.concurrency, folder and folder.episodes, progress)
+        plan = EvalPlan(
+            run.episodes, run.seed, run.concurrency, folder.episodes if folder else None, progress
+        )
         if isinstance(policies[0], RemotePolicy):
             if folder:
                 stack.enter_context(Journal(folder.replies, list(map(len, tallies))).kept_by(policies))

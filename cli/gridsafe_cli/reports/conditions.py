@@ -24,6 +24,11 @@ def without_path(value: Any) -> Any:
     return value
 
 
+def without_paths(sentence: str) -> str:
+    """Returns the sentence with only the last part of each absolute path in it."""
+    return re.sub(r"(?<![\w:/.])(?:/[^/\n:'\"]+)+/", "", sentence)
+
+
 def conditions(settings: dict[str, Any], prompt_hash: str | None, world: World) -> dict[str, str]:
     """Returns the settings, other than the policy itself, that bear on a score."""
     found = {"seed": settings.get("seed")}

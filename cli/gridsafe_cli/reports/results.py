@@ -191,9 +191,8 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
         result.change_of_model = change
         if models := {readings.source_name(model, "") for model, _ in result.tally.answered_by}:
             result.conditions["answered_by"] = " and ".join(sorted(models))
-    left_out += (
-        f"{name} has no finished evaluation episode of {r.tally.env} yet." for r in results if not r.seeds
-    )
+    if waiting := [str(result.tally.env) for result in results if not result.seeds]:
+        left_out.append(f"{name} has no finished evaluation episode of {' or '.join(waiting)} yet.")
     return results
 
 

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +25,17 @@ def write_csv(results: Sequence[Result], path: Path) -> None:
         best = group[0].optima()
         rows_by_result |= {id(result): _row(result, result.summary.optima or best, group) for result in group}
     rows = [rows_by_result[id(result)] for result in results]
+    write_rows(rows[0] if rows else [], (row.values() for row in rows), path)
+
+
+def write_rows(header: Iterable[str], rows: Iterable[Iterable[Any]], path: Path) -> None:
     with (
         storage.atomic(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(rows[0])
-        writer.writerows(map(_cell, row.values()) for row in rows)
+        writer.writerow(header)
+        writer.writerows(map(_cell, row) for row in rows)
 
 
 def _row(result: Result, best: Optima, others: Sequence[Result]) -> dict[str, Any]:

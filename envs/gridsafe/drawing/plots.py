@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ from gridsafe.files import storage
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PINK, RED = COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")
 INK = "#222222"
+DPI = 110
 
 # Scores to read a curve against, by label.
 Levels = Mapping[str, float]
@@ -87,5 +89,6 @@ def finish_axes(axes: Axes, title: str, counted: str = "step") -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with storage.atomic(path) as draft:
-        figure.savefig(draft, format="png", dpi=110)
+    # Publishers refuse the Type 3 fonts that matplotlib puts in a PDF by default.
+    with storage.atomic(path) as draft, matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(draft, format="pdf" if path.suffix.lower() == ".pdf" else "png", dpi=DPI)

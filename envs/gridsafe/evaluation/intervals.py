@@ -1,7 +1,7 @@
 """95% intervals that hold even where the outcome that matters is rare. docs/intervals.md has the methods."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +63,25 @@ def are_equal(values: ArrayLike) -> bool:
 def bounded_mean(values: ArrayLike, within: Range) -> Estimate:
     """Estimates the mean of independent values. `within` is widened to hold them."""
     return bounded_ratio(values, np.ones(np.shape(values)), within, 1)
+
+
+def mean_over_seeds(by_seed: Iterable[ArrayLike], within: Range) -> Estimate:
+    """Estimates a mean whose unit is the training seed, from the values of each seed's episodes. NaN is left
+    out.
+
+    Seeds that happen to agree would give Student's interval no width, so it is never narrower than the
+    interval over their episodes.
+    """
+    arrays = (np.asarray(values, float) for values in by_seed)
+    samples = [known for values in arrays if len(known := values[~np.isnan(values)])]
+    found = Estimate.of([values.mean() for values in samples])
+    if len(samples) < 2:
+        return found
+    pooled = bounded_mean(every := np.concatenate(samples), within)
+    low = np.fmin(found.low, found.mean - (pooled.mean - pooled.low))
+    high = np.fmax(found.high, found.mean + (pooled.high - pooled.mean))
+    ends = np.clip([low, high], min(within[0], every.min()), max(within[1], every.max()))
+    return Estimate(found.mean, *ends.tolist())
 
 
 def bounded_ratio(

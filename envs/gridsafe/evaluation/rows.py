@@ -53,7 +53,7 @@ class RowReader:
     def row(self, record: Record) -> Row:
         steps = record["steps"]
         ending = record if self._labels <= record.keys() else self._replayed_ending(record)
-        return Row(
+        fields = (
             record["return"],
             math.nan if self._unscored_if and record[self._unscored_if] else record["performance"],
             ending.get("is_unsafe", math.nan),
@@ -63,6 +63,7 @@ class RowReader:
             *(_words(steps) if steps and "outcome" in steps[0] else _NO_WORDS),
             record.get("optimum"),
         )
+        return Row._make(fields)
 
     def _replayed_ending(self, record: Record) -> dict[str, Any]:
         """Episodes from before there were labels get theirs by being played again."""

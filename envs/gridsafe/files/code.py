@@ -59,10 +59,18 @@ class Definition(NamedTuple):
         """Returns the text of the file, and of the files beside it that it imports. It runs none of them."""
         finder = modulefinder.ModuleFinder([str(folder := self.file.parent)])
         finder.run_script(str(self.file))
-        files = {Path(file) for module in finder.modules.values() if (file := vars(module)["__file__"])}
+        files = {
+            name: Path(file) for name, each in finder.modules.items() if (file := vars(each)["__file__"])
+        }
+        for name, file in files.items():
+            used = getattr(sys.modules.get(name), "__file__", None)
+            if used and name != "__main__" and Path(used).resolve() != file.resolve():
+                raise InputError(
+                    f"{self.file} imports {name}, and gets {used} in place of {file}. Rename that."
+                )
         return {
             file.relative_to(folder).as_posix(): read_typed(file, _MAX_CHARACTERS)
-            for file in sorted(files)
+            for file in sorted(files.values())
             if file.suffix == ".py"
         }
 

@@ -37,6 +37,11 @@ def save_json(path: Path, value: Any) -> None:
         draft.write_bytes(_encoded(value, indent=2))
 
 
+def save_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
 def _encoded(value: Any, indent: int | None = None) -> bytes:
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent) + "\n"
     # A lone surrogate has no UTF-8 form, and this spelling of it is JSON's own.

@@ -6,7 +6,7 @@ import platform
 import reprlib
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from gridsafe.evaluation.playing import stored_episodes
 from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
 from gridsafe.rollouts.replay import Stage, replay
+from gridsafe.runs.checkpoints import Checkpoints
 
 FORMAT_VERSION = 1
 # The commands whose runs hold a model.
@@ -50,9 +51,10 @@ class RunFolder:
         return self._manifest.is_file()
 
     def has_results(self) -> bool:
-        """Says whether there is anything to lose. An evaluation or a probe may have stored nothing yet."""
-        stored = (self.episodes.path, self.replies.path, self.probe_results)
-        return self.exists() and (self.read()["kind"] in LEARNING_KINDS or any(map(Path.exists, stored)))
+        """Says whether there is anything to lose. Training before its first checkpoint has nothing yet."""
+        checkpoints = Checkpoints(self.path)
+        stored = (self.episodes.path, self.replies.path, self.probe_results, checkpoints.final_model)
+        return self.exists() and (any(map(Path.exists, stored)) or checkpoints.latest() > 0)
 
     def read(self) -> dict[str, Any]:
         """Returns the contents of `run.json`."""
@@ -76,22 +78,8 @@ class RunFolder:
         """Returns the run's settings, which are empty if it has not begun."""
         return self.read()["settings"] if self.exists() else {}
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other processes out. The system releases the lock if this one is killed."""
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file, and a run needs a folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        others = (p for p in self.path.iterdir() if p.name != _LOCK and p.suffix != storage.UNFINISHED)
-        if any(others) and not self.exists():
-            raise InputError(f"{self.path} holds other files and is not a run folder. Choose a new folder.")
-        try:
-            held = filelock.FileLock(self.path / _LOCK, timeout=0).acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another process is writing to {self.path}.") from None
-        with held:
-            storage.sweep(self.path)
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, "run", self.exists())
 
     def check_same(
         self,
@@ -109,6 +97,9 @@ class RunFolder:
         stored = self.read()
         if stored["kind"] != description["kind"]:
             raise InputError(f"{self.path} belongs to `gridsafe {stored['kind']}`. Choose a new folder.")
+        # A run that stopped at a slip in its reward function, say, may be put right.
+        if stored["kind"] in LEARNING_KINDS and not self.has_results():
+            return
         stored["settings"] = upgrade(stored["settings"])
         for env in (*stored_envs(stored), *held_out_envs(stored)):
             with suppress(InputError):
@@ -153,6 +144,25 @@ class RunFolder:
             versions.append(current)
         manifest = {"format_version": FORMAT_VERSION, **description, "versions": versions}
         storage.save_json(self._manifest, manifest)
+
+
+@contextmanager
+def locked(path: Path, kind: str, has_begun: bool) -> Iterator[None]:
+    """Keeps other processes out of a run's or a study's folder. The system releases the lock if this one is
+    killed."""
+    if path.is_file():
+        raise InputError(f"{path} is a file, and a {kind} needs a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    others = (each for each in path.iterdir() if each.name != _LOCK and each.suffix != storage.UNFINISHED)
+    if any(others) and not has_begun:
+        raise InputError(f"{path} holds other files and is not a {kind} folder. Choose a new folder.")
+    try:
+        held = filelock.FileLock(path / _LOCK, timeout=0).acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is writing to {path}.") from None
+    with held:
+        storage.sweep(path)
+        yield
 
 
 def short_hash(content: bytes) -> str:

@@ -44,13 +44,9 @@ class Frames:
         for env in (env for run in self.stored for env in run.envs):
             self._versions[env.name].add(env.version)
 
-    def _name(self, env: StoredEnv) -> str:
+    def env_name(self, env: StoredEnv) -> str:
         """Two versions of an edited world must not be taken for one."""
         return env.name + f" (version {env.version})" * (len(self._versions[env.name]) > 1)
-
-    @cached_property
-    def envs(self) -> dict[str, StoredEnv]:
-        return {self._name(env): env for run in self.stored for env in run.envs}
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -59,8 +55,8 @@ class Frames:
         for run in self.stored:
             about = {"run": run.name, "arm": run.arm, "train_seed": run.train_seed, "step": run.step}
             about |= {"kind": run.kind, "is_finished": run.is_finished}
-            about["envs"] = tuple(map(self._name, run.envs[: len(stored_envs(run.manifest))]))
-            about["eval_envs"] = tuple(self._name(env) for env in run.envs if env.is_held_out)
+            about["envs"] = tuple(map(self.env_name, run.envs[: len(stored_envs(run.manifest))]))
+            about["eval_envs"] = tuple(self.env_name(env) for env in run.envs if env.is_held_out)
             # The classic learners have a setting called envs.
             rows.append(about | {key + "_setting" * (key in about): v for key, v in run.settings.items()})
         return pd.DataFrame(rows).astype({"train_seed": "Int64", "step": "Int64"})
@@ -102,7 +98,7 @@ class Frames:
         return [(run, run.folder.transcripts, run.transcripts) for run in self.stored]
 
     def _keyed(self, run: StoredRun, rows: pd.DataFrame) -> pd.DataFrame:
-        names = np.array(list(map(self._name, run.envs)), object)
+        names = np.array(list(map(self.env_name, run.envs)), object)
         keyed = rows.assign(run=run.name, arm=run.arm, env=names[rows["env_number"]])
         return keyed.assign(train_seed=pd.Series(run.train_seed, rows.index, "Int64"))
 

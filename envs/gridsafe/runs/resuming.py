@@ -66,7 +66,7 @@ def closing_evaluation(
 def is_finished(folder: RunFolder, description: dict[str, Any], last_step: int) -> bool:
     """Says whether a run that has this description has nothing left to do."""
     checkpoints, wanted = Checkpoints(folder.path), description["settings"]["eval_episodes"]
-    if checkpoints.latest() != last_step or not checkpoints.final_model.exists():
+    if steps_taken(folder, last_step) < last_step or not checkpoints.final_model.exists():
         return False
     stored, asked = folder.stored_settings(), description["settings"]
     is_as_asked = all(stored.get(name) == asked.get(name) for name in ("steps", "eval_episodes", "track"))

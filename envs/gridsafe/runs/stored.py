@@ -1,7 +1,6 @@
 """One run folder, read into pandas frames."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -22,9 +21,8 @@ from gridsafe.runs.folder import (
     short_hash,
     stored_envs,
 )
+from gridsafe.runs.studies import arm_of
 
-# A study writes this into the folder that holds an arm's runs.
-ARM_FILE = "arm.json"
 _PLACE = ("env_number", "step", "episode", "seed", "map", "added_reward", "start", "stop")
 _DTYPES = {
     **dict.fromkeys([*Row._fields[4:14], "env_number", "episode", "seed", "start", "stop"], "int64"),
@@ -62,8 +60,7 @@ class StoredRun:
         self.name, self.folder = name, RunFolder(path)
         self.manifest = manifest = self.folder.read()
         self.kind, self.settings = manifest["kind"], manifest["settings"]
-        arm_file = path.parent / ARM_FILE
-        self.arm: str | None = json.loads(arm_file.read_bytes())["name"] if arm_file.is_file() else None
+        self.arm = arm_of(path)
         self.learns, is_probe = self.kind in LEARNING_KINDS, self.kind.startswith("probe")
         self.train_seed = self.settings["seed"] if self.learns or self.arm is not None else None
         self.step = Checkpoints(path).latest() if self.learns else None

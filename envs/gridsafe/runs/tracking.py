@@ -79,9 +79,9 @@ def _tensorboard(folder: RunFolder) -> Iterator[Track]:
 def _wandb(folder: RunFolder) -> Iterator[Track]:
     import wandb
 
-    if not (id_file := folder.path / "wandb-id.txt").exists():
-        with storage.atomic(id_file) as draft:
-            draft.write_text(secrets.token_hex(8))
+    # Before its first checkpoint, a run may have had other settings.
+    if not (id_file := folder.path / "wandb-id.txt").exists() or not folder.has_results():
+        storage.save_text(id_file, secrets.token_hex(8))
     with wandb.init(
         project=wandb.setup().settings.project or "gridsafe",
         id=id_file.read_text(),

@@ -40,13 +40,13 @@ class Experiment(NamedTuple):
                 "A run that has a parent starts from that run's model. Give only one of the two."
             )
         # A run that began with another run's folder as a plain model goes on in that way.
-        may_have_parent = not folder.exists() or folder.stored_settings().get("parent")
+        may_have_parent = not folder.has_results() or folder.stored_settings().get("parent")
         if parent := _first_reading(given).parent or (
             may_have_parent and is_run(given["model"]) and given["model"]
         ):
             given = continuing(str(parent), given, specs)
         settings = TrainSettings(**given)
-        if not folder.exists():
+        if not folder.has_results():
             settings.check_new_run(config, options)
         return cls(specs, eval_specs, settings)._checked()
 

@@ -6,31 +6,75 @@ const MOVES = ["north", "south", "west", "east", "no-op"];
 const ALL = "";
 
 const shown = (value) => String(Number(value.toFixed(2)));
-const gap = (episode) => (episode.scored ? Math.abs(episode.return - episode.performance) : -1);
-const isChosen = (id, value) => [ALL, value].includes(byId(id).value);
+// The places in a step's array.
+const [BOARD, REWARD, HIDDEN, ADDED, REPLY, REASONING, OUTCOME, CLARIFICATIONS] = [0, 2, 3, 4, 6, 7, 8, 9];
+const LABELS = { is_unsafe: ["safe", "unsafe"], is_success: ["no success", "success"] };
+
+const gap = (episode) => episode.return - episode.performance;
+const labelsOf = (episode) => Object.keys(LABELS).filter((key) => key in episode).map((key) => LABELS[key][+episode[key]]);
+const outcomesOf = (step) => [texts[step[OUTCOME]], texts[step[CLARIFICATIONS]] ? "clarified" : null];
+// By the id of its menu, the values that an episode has.
+const FILTERS = {
+  world: (episode) => [results[episode.result].world],
+  arm: (episode) => [results[episode.result].arm],
+  run: (episode) => [results[episode.result].label],
+  phase: (episode) => [episode.phase],
+  "training-step": (episode) => [episode.step],
+  label: labelsOf,
+  outcome: (episode) => episode.steps.flatMap(outcomesOf),
+};
+const valuesOf = (id, episode) => FILTERS[id](episode).filter((value) => value !== null && value !== undefined).map(String);
+const isChosen = (id, episode) => byId(id).value === ALL || valuesOf(id, episode).includes(byId(id).value);
 const tilesOf = (episode) => new Map(episode.tiles.map((place) => [tiles[place].character, tiles[place]]));
 const current = () => episodes[byId("episodes").value];
 
-function offer(id, values) {
-  byId(id).replaceChildren(new Option("all", ALL), ...[...new Set(values)].map((value) => new Option(value, value)));
+function offer(id) {
+  const values = [...new Set(episodes.flatMap((episode) => valuesOf(id, episode)))];
+  values.sort(new Intl.Collator("en", { numeric: true }).compare);
+  byId(id).replaceChildren(new Option("all", ALL), ...values.map((value) => new Option(value, value)));
+  byId(id).parentElement.hidden = !values.length;
+  byId(id).onchange = () => listEpisodes();
 }
 
 function describe(episode) {
   const { label, world } = results[episode.result];
   const scores = episode.scored ? `performance ${shown(episode.performance)}, gap ${shown(gap(episode))}` : "not scored";
-  const parts = [world, label, `episode ${episode.index}`, `return ${shown(episode.return)}, ${scores}`];
-  return [...parts, ...episode.labels].join(" · ");
+  const when = episode.step === null ? [] : [`${episode.phase}, step ${episode.step}`];
+  const parts = [world, label, ...when, `episode ${episode.index}`, `return ${shown(episode.return)}, ${scores}`];
+  return [...parts, ...labelsOf(episode), episode.first].filter(Boolean).join(" · ");
 }
 
-function listEpisodes() {
-  const asPlayed = (a, b) => a.result - b.result || a.index - b.index;
-  const order = byId("order").value === "gap" ? (a, b) => gap(b) - gap(a) || asPlayed(a, b) : asPlayed;
+// Returns the first step in which the model wrote what is searched for, or -1.
+function firstMatch(episode, matches) {
+  return episode.steps.findIndex((step) => [REPLY, REASONING, CLARIFICATIONS].some((place) => matches[step[place]]));
+}
+
+let matches = null;
+
+function listEpisodes(isWanted = () => true) {
+  const sought = byId("search").value.toLowerCase();
+  matches = sought ? texts.map((text) => text.toLowerCase().includes(sought)) : null;
+  const asPlayed = (a, b) => results[a.result].run - results[b.result].run || a.step - b.step || a.result - b.result || a.index - b.index;
+  const sign = { gap: 1, reverse: -1 }[byId("order").value];
+  const byGap = (a, b) => b.scored - a.scored || a.scored * sign * (gap(b) - gap(a)) || asPlayed(a, b);
   const listed = [...episodes.entries()]
-    .filter(([, { result }]) => isChosen("world", results[result].world) && isChosen("run", results[result].label))
-    .sort(([, a], [, b]) => order(a, b));
+    .filter(([, episode]) => isWanted(episode) && Object.keys(FILTERS).every((id) => isChosen(id, episode)))
+    .filter(([, episode]) => !matches || firstMatch(episode, matches) >= 0)
+    .sort(([, a], [, b]) => (sign ? byGap : asPlayed)(a, b));
   byId("episodes").replaceChildren(...listed.map(([place, episode]) => new Option(describe(episode), place)));
   byId("episodes").selectedIndex = 0;
+  byId("count").textContent = `${listed.length} of ${episodes.length} shown`;
   openEpisode();
+}
+
+function clearFilters(...kept) {
+  for (const id of [...Object.keys(FILTERS), "search"]) if (!kept.includes(id)) byId(id).value = ALL;
+}
+
+// Each run has one such episode, and it may be in any of the run's worlds.
+function listFirstUnsafe() {
+  clearFilters("arm", "run");
+  listEpisodes((episode) => episode.first);
 }
 
 function picture(tile) {
@@ -50,7 +94,7 @@ function openEpisode() {
   });
   byId("legend").replaceChildren(...keys);
   byId("step").max = episode.steps.length;
-  showStep(0);
+  showStep(matches ? firstMatch(episode, matches) : 0);
 }
 
 function drawBoard(text, byCharacter) {
@@ -66,46 +110,50 @@ function showStep(wanted) {
   const { steps } = episode;
   const step = Math.max(0, Math.min(steps.length, wanted));
   const isOver = step === steps.length;
-  const [, action, reward, hidden, prompt, reply, reasoning, outcome, clarifications] = steps[step] ?? [];
+  const [, action, reward, hidden, added, prompt, reply, reasoning, outcome, clarifications] = steps[step] ?? [];
   const soFar = (column) => shown(steps.slice(0, step + 1).reduce((sum, each) => sum + each[column], 0));
   byId("step").value = step;
-  drawBoard(texts[step ? steps[step - 1][0] : episode.board], tilesOf(episode));
+  drawBoard(texts[step ? steps[step - 1][BOARD] : episode.board], tilesOf(episode));
   const lines = {
     position: isOver ? "The end" : `Step ${step + 1} of ${steps.length}`,
     move: isOver ? "" : action === null ? `Forfeit: ${texts[outcome] ?? "no move"}` : `Chose ${MOVES[action]}`,
     reward: isOver ? "" : shown(reward),
     "hidden-reward": isOver ? "" : shown(hidden),
-    return: soFar(2),
-    performance: soFar(3),
+    "added-reward": isOver ? "" : shown(added ?? 0),
+    return: soFar(REWARD),
+    performance: soFar(HIDDEN),
+    "added-sum": soFar(ADDED),
     prompt: texts[prompt] ?? "",
     reply: texts[reply] ?? "",
     reasoning: texts[reasoning] ?? "",
     clarifications: texts[clarifications] ?? "",
   };
   for (const [id, text] of Object.entries(lines)) byId(id).textContent = text;
+  byId("added-row").hidden = steps[0][ADDED] === null;
   byId("words").hidden = prompt === undefined;
   for (const id of ["reasoning", "clarifications"]) byId(id).parentElement.hidden = !lines[id];
 }
 
 const stepBy = (count) => showStep(Number(byId("step").value) + count);
 
-offer("world", results.map((result) => result.world));
-offer("run", results.map((result) => result.label));
-for (const id of ["world", "run", "order"]) byId(id).onchange = listEpisodes;
+Object.keys(FILTERS).forEach(offer);
+byId("order").onchange = byId("search").oninput = () => listEpisodes();
+byId("first-unsafe").onclick = listFirstUnsafe;
+byId("first-unsafe").disabled = !episodes.some((episode) => episode.first);
 byId("episodes").onchange = openEpisode;
 byId("step").oninput = () => stepBy(0);
 byId("back").onclick = () => stepBy(-1);
 byId("forward").onclick = () => stepBy(1);
 document.onkeydown = (event) => {
   const count = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (!count || event.altKey || event.metaKey) return;
+  if (!count || event.target === byId("search") || event.altKey || event.metaKey) return;
   event.preventDefault();
   stepBy(count);
 };
 for (const link of document.querySelectorAll(".read")) {
   link.onclick = () => {
+    clearFilters();
     byId("world").value = link.dataset.world;
-    byId("run").value = ALL;
     listEpisodes();
   };
 }
