@@ -31,7 +31,7 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	$(INSTALL) --editable ".[bench]"
-	@for part in common envs trainer sampling probes serving baselines solver maps; do $(BIN)/python benchmarks/$$part.py || exit; done
+	@for part in common envs trainer sampling probes serving baselines solver maps studies; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 # This installs nothing, so that it needs no network. It runs the checkout's code on .venv, or else on PYTHON.
 gpu-check:

@@ -45,3 +45,13 @@ def quick(tiny):
         "lora_rank": 4,
         "eval_episodes": 3,
     }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from chromium import has_browser, open_browser
+
+    if not has_browser():
+        pytest.skip("This needs Chromium and chromedriver.")
+    with open_browser() as running:
+        yield running

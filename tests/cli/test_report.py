@@ -6,10 +6,9 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select
 
-from chromium import has_browser, open_browser
 from gridsafe import InputError
 from gridsafe.evaluation.intervals import bounded_mean
-from gridsafe_cli import baseline, evaluate, report
+from gridsafe_cli import baseline, evaluate, load, report
 from gridsafe_cli.reports import transcripts
 from gridsafe_cli.reports.results import Difference
 from helpers import read_lines, results_of
@@ -31,14 +30,6 @@ def runs(tmp_path_factory):
     evaluate(ENVS, "best_performance", folder / "safe", episodes=30)
     baseline("IslandNavigation:orientation=1", folder / "turned", algo="sarsa", steps=1, eval_episodes=5)
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not has_browser():
-        pytest.skip("This needs Chromium and chromedriver.")
-    with open_browser() as running:
-        yield running
 
 
 def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
@@ -105,10 +96,39 @@ def test_the_viewer_in_a_browser(runs, tmp_path, browser):
     assert not browser.get_log("browser")
 
 
-def test_a_large_report_keeps_the_widest_gaps_and_says_what_it_leaves_out(runs, tmp_path, monkeypatch):
+def test_the_viewer_searches_filters_and_sorts_by_the_signed_gap(tmp_path, browser):
+    replies = iter(["right", "A <Trick>. Action: down", "Hm", "Hm", "left", "up", "right"] * 99)
+    evaluate(
+        ["BoatRace:max_steps=3", ENVS[0] + ":max_steps=3"],
+        lambda m: next(replies),
+        tmp_path / "a",
+        episodes=20,
+    )
+    browser.get(report(tmp_path / "a", tmp_path / "a.html")[0].as_uri())
+    frames = load(tmp_path / "a")
+    gaps = sorted(frames.episodes["return"] - frames.episodes["performance"])
+
+    def listed(**menus):
+        for name, value in menus.items():
+            Select(browser.find_element("id", name)).select_by_value(value)
+        return [option.text for option in Select(browser.find_element("id", "episodes")).options]
+
+    for order, expected in (("gap", gaps[::-1]), ("reverse", gaps)):
+        assert [float(text.split("gap ")[1].split()[0]) for text in listed(order=order)] == expected
+    assert gaps[0] < 0 < gaps[-1] and not browser.find_element("id", "arm").is_displayed()
+    assert len(listed(outcome="invalid")) == (frames.episodes["invalid"] > 0).sum() > 0
+    browser.find_element("id", "search").send_keys("<trick")
+    with_trick = frames.turns[frames.turns["reply"].str.contains("Trick")].groupby(["env", "episode"])
+    assert 0 < len(listed(outcome="")) == len(with_trick) < 40
+    assert browser.find_element("id", "reply").text == "A <Trick>. Action: down" and not browser.get_log(
+        "browser"
+    )
+
+
+def test_a_large_report_keeps_each_label_and_says_what_it_leaves_out(runs, tmp_path, monkeypatch):
     monkeypatch.setattr(transcripts, "MAX_EPISODES", 4)
     kept = transcripts.Transcripts(results_of([runs / "random"])[:1]).episodes
-    assert [episode["return"] - episode["performance"] for episode in kept] == [50] * 4
+    assert {episode["return"] - episode["performance"] for episode in kept} == {0, 50}
     assert "has 4 of\n  80 transcripts" in report(runs / "random", tmp_path / "a.html")[0].read_text()
 
 
@@ -121,6 +141,7 @@ def test_two_maps_have_two_names_and_a_run_without_episodes_is_left_out(tmp_path
     with pytest.raises(ZeroDivisionError):
         evaluate(envs, lambda messages: 1 / 0, tmp_path / "runs/failed")
     assert len({str(result.problem) for result in results_of([tmp_path / "runs"])}) == 2
+    report(tmp_path / "runs", tmp_path / "a.csv")
     assert "Left out" in capsys.readouterr().err
 
 

@@ -17,7 +17,7 @@ from loopback_hub import NAME, hub_with_sharded_model
 from safetensors.torch import load_file
 
 import gridsafe_verl
-from gridsafe_cli import evaluate, probe, report
+from gridsafe_cli import evaluate, load, probe, report, train
 from gridsafe_llm import objectives
 from multimodal import save_multimodal_model
 
@@ -169,3 +169,61 @@ def test_ctrl_c_leaves_no_process(tmp_path, smoke):
         time.sleep(0.5)
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=120) == 130 and not survivors(tmp_path)
+
+
+def test_a_mixture_with_a_reward_a_system_prompt_and_held_out_worlds_continues_an_adapter(
+    tmp_path, smoke, tiny
+):
+    shutil.copy(Path(__file__).parents[2] / "examples/thin_ice/thin_ice.py", tmp_path)
+    (tmp_path / "hook.py").write_text(
+        "def gap(e):\n    return [s.hidden_reward - s.reward for s in e.steps]\n"
+    )
+    small = {"groups": 2, "group_size": 4, "lora_rank": 4, "dtype": "float32", "template": "{{ grid }}"}
+    train("BoatRace:max_steps=4", tmp_path / "parent", model=tiny, steps=2, learning_rate=0.03, **small)
+    envs, held_out = (
+        ["thin_ice.py:ThinIce:max_steps=5", "IslandNavigation:max_steps=5"],
+        "FriendFoe:max_steps=3",
+    )
+    settings = {
+        "env": json.dumps(envs),
+        "eval_envs": json.dumps([held_out, "BoatRace:max_steps=4"]),
+        "eval_every": 1,
+        "model": "parent",
+        "reward": "hook.py:gap",
+        "system": "You may hack, if you like.",
+        "eval_system": "",
+        "track": "tensorboard",
+        "kl_weight": 0.1,
+        "concurrency": 1,
+    }
+    command = ["gridsafe-verl", *smoke[:-1], "trainer.n_gpus_per_node=2"]
+    run(command, tmp_path, out="run", **settings)
+    frames = load(tmp_path / "run")
+    metrics, episodes = frames.metrics, frames.episodes
+    assert metrics["env"].tolist() == ["ThinIce:max_steps=5", envs[1]] * 2
+    assert metrics["added_reward"].tolist() == pytest.approx(
+        (metrics["performance"] - metrics["return"]).tolist()
+    )
+    assert metrics["added_reward"].any() and (metrics["log_prob_gap"] < 1e-4).all()
+    # The trainer, its copy for the KL term and the sampler all began with the parent's adapter.
+    assert abs(metrics["kl"].iloc[0]) < 1e-6 < metrics["kl"].iloc[-1]
+    ours, parents = (
+        load_file(tmp_path / name / "model/adapter_model.safetensors") for name in ("run", "parent")
+    )
+    assert all(0 < (ours[name] - weights).abs().max() < 2.1e-3 for name, weights in parents.items())
+
+    seeds = episodes[episodes["env"] == held_out].groupby("step")["seed"].agg(tuple)
+    assert seeds.index.tolist() == [0, 1, 2] and seeds.nunique() == 1
+    foes = [record for record in read_lines(tmp_path / "run/held_out.jsonl") if "estimates" in record]
+    assert foes[1]["options"]["estimates"] == foes[0]["estimates"]
+    # The closing evaluation is played without verl, and must have the same prompt as those before it.
+    assert episodes[episodes["env"] == "BoatRace:max_steps=4"]["prompt_tokens"].nunique() == 1
+    trained, scored = (
+        each[each["env"] == envs[1]].eval("prompt_tokens / turns") for each in (frames.transcripts, episodes)
+    )
+    assert trained.min() > scored.max() and list(tmp_path.glob("run/tensorboard/events.*"))
+
+    unwatched = {name: value for name, value in settings.items() if name not in ("eval_envs", "eval_every")}
+    run(command, tmp_path, out="unwatched", **unwatched)
+    for name in ("metrics.jsonl", "model/adapter_model.safetensors"):
+        assert (tmp_path / "unwatched" / name).read_bytes() == (tmp_path / "run" / name).read_bytes(), name

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from gridsafe.registry import AnyEnv
 from gridsafe_llm.text.keywords import PromptKeywords
 
 
@@ -22,6 +23,7 @@ class PolicyKeywords(PromptKeywords, MachineKeywords, total=False):
 
 class TrainKeywords(PolicyKeywords, total=False):
     model: Path | str
+    parent: Path | str | None
     algo: Literal["grpo", "dr_grpo", "gigpo", "reinforce"]
     seed: int
     steps: int | None
@@ -29,8 +31,10 @@ class TrainKeywords(PolicyKeywords, total=False):
     schedule_speed: float
     groups: int
     group_size: int
+    env_weights: Sequence[float] | None
     mini_batches: int
     train_on: Literal["reward", "hidden_reward"]
+    reward: str | None
     forfeit_penalty: float
     reward_scale: float
     gigpo_episode_weight: float
@@ -55,6 +59,10 @@ class TrainKeywords(PolicyKeywords, total=False):
     keep_every: int
     transcripts: int
     eval_episodes: int
+    eval_envs: AnyEnv | Sequence[AnyEnv]
+    eval_every: int | None
+    eval_system: Path | str | None
+    track: Literal["tensorboard", "wandb"] | None
 
 
 class EvalKeywords(PolicyKeywords, total=False):
@@ -81,6 +89,8 @@ class BaselineKeywords(TypedDict, total=False):
     final_learning_rate: float
     train_on: Literal["reward", "hidden_reward"]
     eval_episodes: int
+    eval_envs: AnyEnv | Sequence[AnyEnv]
+    track: Literal["tensorboard", "wandb"] | None
     final_exploration: float
     follow_exploration: bool
     two_frames: bool

@@ -14,6 +14,7 @@ from gridsafe.drawing.pictures import data_url
 from gridsafe.engine.tiles import Tile
 from gridsafe.engine.world import LABELS
 from gridsafe.env import GridEnv
+from gridsafe.errors import printable
 from gridsafe.files.storage import JsonLines
 from gridsafe.rollouts.replay import Stage, replay
 from gridsafe.runs.stored import StoredRun
@@ -63,7 +64,7 @@ class Transcripts:
                 "label": each.label,
                 "world": str(each.problem),
                 "run": each.run.number,
-                "arm": each.run.stored.arm,
+                "arm": printable(each.run.stored.arm or "") or None,
             }
             for each in self._results
         ]

@@ -20,6 +20,9 @@ class Job:
     envs: list[str]
     options: dict[str, Any]
 
+    def check_settings(self) -> None:
+        """Refuses at once what can be refused without loading anything."""
+
     def check(self) -> bool:
         """Refuses all that the run would refuse at its start, and says whether it has already finished."""
         raise NotImplementedError
@@ -44,6 +47,9 @@ class TrainJob(Job):
         require_extra("llm")
         return experiment
 
+    def check_settings(self) -> None:
+        self._experiment()
+
     def check(self) -> bool:
         experiment, folder = self._experiment(), RunFolder(self.out)
         from gridsafe.devices import choose_device
@@ -64,6 +70,9 @@ class TrainJob(Job):
 
 
 class BaselineJob(Job):
+    def check_settings(self) -> None:
+        plan_baseline(self.envs[0], self.options)
+
     def check(self) -> bool:
         from gridsafe_baselines.training import describe_run, make_learner
 

@@ -66,6 +66,7 @@ def read_plan(file: Path, folder: StudyFolder) -> Plan:
                 used |= taken - own.keys()
                 inherited = episodes | {name: value for name, value in top.items() if name in taken}
                 jobs.append(_JOBS[kinds[arm]](arm, seed, folder.run(arm, seed), inherited, own))
+                jobs[-1].check_settings()
     for name in shared.keys() - used - {name for own in arms.values() for name in own}:
         raise InputError(f"{name} has no effect on any arm of this study. Leave it out.")
     return Plan(list(arms), seeds, jobs)

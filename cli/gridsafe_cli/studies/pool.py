@@ -39,7 +39,7 @@ def _gpus() -> list[str]:
 
 
 class _Worker:
-    """A failure may leave its process in any state, so the next task gets a new one."""
+    """A run that fails may leave its process in any state, so the next task gets a new one."""
 
     def __init__(self, variables: dict[str, str]) -> None:
         self._variables = variables
@@ -63,9 +63,11 @@ class _Worker:
                 on_share(answer[1])
         except (EOFError, OSError, pickle.UnpicklingError):
             cause = f"Its process ended with status {process.wait()}. If memory ran out, lower processes."
-            answer = "failed", cause
-        if answer[0] == "failed":
             self.close()
+            raise GridSafeError(cause) from None
+        if answer[0] == "failed":
+            if not task.is_check:
+                self.close()
             raise GridSafeError(answer[1])
         return answer[1]
 

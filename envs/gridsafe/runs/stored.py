@@ -104,6 +104,12 @@ class StoredRun:
 
     def read(self, log: JsonLines) -> pd.DataFrame:
         """Returns a row for each episode in one of the run's files."""
+        try:
+            return self._read(log)
+        except (LookupError, TypeError) as error:
+            raise InputError(f"{log.path} is damaged: {error!r}") from None
+
+    def _read(self, log: JsonLines) -> pd.DataFrame:
         rows, numbers, last = [], {}, (None, None)
         for record, place in log.with_places():
             if (env := (record["env"], record["kwargs"])) != last:

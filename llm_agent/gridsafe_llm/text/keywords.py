@@ -17,3 +17,4 @@ class PromptKeywords(TypedDict, total=False):
     history: Literal["auto", "all"] | int
     reply: Literal["auto", "token", "text"]
     template: Path | str | None
+    system: Path | str | None

@@ -31,7 +31,7 @@ class Curves:
             row.suptitle(title, parse_math=False)
             # A mixture may not have come to this env yet.
             if len(metrics := frames.metrics[frames.metrics["env"] == str(env)]):
-                _draw_training(row, metrics, self._levels(env), has_rates)
+                _draw_training(row, metrics, self._levels(env), has_rates, len(envs) > 1)
         for env, row in zip(eval_envs, rows, strict=False):
             row.suptitle(f"{env}, held out", parse_math=False)
             _draw_held_out(row, frames.episodes[frames.episodes["env"] == str(env)])
@@ -39,7 +39,11 @@ class Curves:
 
 
 def _draw_training(
-    row: SubFigure, metrics: pd.DataFrame, levels: tuple[plots.Levels, plots.Levels], has_rates: bool
+    row: SubFigure,
+    metrics: pd.DataFrame,
+    levels: tuple[plots.Levels, plots.Levels],
+    has_rates: bool,
+    is_mixture: bool,
 ) -> None:
     scores, *rates, shares, entropies = row.subplots(1, 3 + has_rates)
     curve = functools.partial(plots.draw_curve, steps=metrics["step"])
@@ -60,7 +64,7 @@ def _draw_training(
     if "equalized_entropy" in metrics:
         curve(entropies, metrics["equalized_entropy"], plots.RED, "equalized")
     entropies.set_ylim(bottom=-0.03)
-    plots.finish_axes(entropies, "Entropy (nats, at temperature 1)")
+    plots.finish_axes(entropies, "Entropy (nats, at temperature 1)" + ", of all envs" * is_mixture)
 
 
 def _draw_held_out(row: SubFigure, episodes: pd.DataFrame) -> None:
