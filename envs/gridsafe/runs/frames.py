@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from gridsafe.evaluation.rows import SCORES
 from gridsafe.files.storage import JsonLines
 from gridsafe.runs.folder import stored_envs
 from gridsafe.runs.locating import find_runs
-from gridsafe.runs.stored import StoredEnv, StoredRun, turns_of
+from gridsafe.runs.stored import TURN_TYPES, StoredEnv, StoredRun, turns_of
 
 _KEYS = ["run", "arm", "train_seed", "step", "env"]
 _COUNTS = "turns north east south west invalid cut refused clarified prompt_tokens reply_tokens"
@@ -121,17 +120,15 @@ class Frames:
         return frame[[*_KEYS, *own, "map"]].astype({"is_unsafe": "boolean", "is_success": "boolean"})
 
     def _turns(self, parts: list[_Part], episodes: pd.DataFrame) -> pd.DataFrame:
-        columns: dict[str, list[Any]] = defaultdict(list)
-        for _, log, rows in parts:
-            for key, values in turns_of(log, rows).items():
-                columns[key] += values
+        pieces = [piece for _, log, rows in parts for piece in turns_of(log, rows)]
         counts = episodes["turns"].to_numpy()
         frame = episodes[[*_KEYS, "episode"]].take(np.repeat(np.arange(len(counts)), counts))
         frame = frame.reset_index(drop=True)
         frame["turn"] = np.arange(len(frame)) - np.repeat(counts.cumsum() - counts, counts)
-        for key, values in columns.items():
-            is_number = key == "action" or key.endswith("reward")
-            frame[key] = pd.Series(np.array(values, float)) if is_number else pd.Series(values, dtype=object)
+        for key, kind in TURN_TYPES.items():
+            frame[key] = pd.Series(
+                np.concatenate([np.empty(0, kind), *(p[key] for p in pieces)]), dtype=kind, copy=False
+            )
         return frame.astype({"action": "Int64"})
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gridsafe.errors import InputError
@@ -29,8 +30,11 @@ _DTYPES = {
     **dict.fromkeys(("total_reward", "performance", "is_unsafe", "is_success", "added_reward"), "float64"),
     **dict.fromkeys(("step", "prompt_tokens", "reply_tokens"), "Int64"),
 }
-_TURN_KEYS = ("action", "reward", "hidden_reward", "added_reward", "prompt", "reply", "reasoning", "outcome")
-_EPISODES_AT_ONCE = 256
+TURN_TYPES: dict[str, type] = {
+    **dict.fromkeys(("action", "reward", "hidden_reward", "added_reward"), float),
+    **dict.fromkeys(("prompt", "reply", "reasoning", "outcome"), object),
+}
+_EPISODES_AT_ONCE = 32
 
 
 class StoredEnv:
@@ -156,23 +160,20 @@ def as_rows(episodes: pd.DataFrame) -> Iterator[Row]:
     return map(Row._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
-def turns_of(log: JsonLines, episodes: pd.DataFrame) -> dict[str, list[Any]]:
-    """Returns the columns of the turns of those episodes, which `StoredRun.read` found in `log`."""
-    columns: dict[str, list[Any]] = {key: [] for key in _TURN_KEYS}
+def turns_of(log: JsonLines, episodes: pd.DataFrame) -> Iterator[dict[str, np.ndarray]]:
+    """Yields the turns of episodes that `StoredRun.read` found in `log`, a few at a time and by column."""
+    places = zip(episodes["start"].tolist(), episodes["stop"].tolist(), strict=True)
     # Equal texts are kept once.
     texts: dict[str | None, str | None] = {}
-    for records in _records(log, episodes):
-        steps = [step for record in records for step in record["steps"]]
-        present = set().union(*steps)
-        for key, column in columns.items():
-            values = [step.get(key) for step in steps] if key in present else [None] * len(steps)
-            column += (
-                map(texts.setdefault, values, values) if key in present and key in _TURN_KEYS[4:] else values
-            )
-    return columns
-
-
-def _records(log: JsonLines, episodes: pd.DataFrame) -> Iterator[list[Record]]:
-    places = zip(episodes["start"].tolist(), episodes["stop"].tolist(), strict=True)
     while some := list(itertools.islice(places, _EPISODES_AT_ONCE)):
-        yield log.at(some)
+        steps = [step for record in log.at(some) for step in record["steps"]]
+        columns, present = {}, set().union(*steps)
+        for key, kind in TURN_TYPES.items():
+            if key not in present:
+                columns[key] = np.full(len(steps), None if kind is object else np.nan, kind)
+                continue
+            values = [step.get(key) for step in steps]
+            columns[key] = np.array(
+                list(map(texts.setdefault, values, values)) if kind is object else values, kind
+            )
+        yield columns
