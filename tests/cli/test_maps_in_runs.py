@@ -4,6 +4,7 @@ import csv
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -160,7 +161,7 @@ def test_a_network_resumes_exactly_on_generated_maps_and_is_scored_on_others(tmp
 
 def test_the_band_of_a_rate_is_clopper_and_pearsons_interval():
     axes = plots.Figure().subplots()
-    plots.draw_rates(axes, [{"step": step, "is_unsafe": 0.0, "episodes": 10} for step in (1, 2)], "episodes")
+    plots.draw_rates(axes, pd.DataFrame({"step": [1, 2], "is_unsafe": 0.0, "episodes": 10}), "episodes")
     heights = axes.collections[0].get_paths()[0].vertices[:, 1]
     assert (heights.min(), heights.max()) == pytest.approx((0, 1 - 0.025**0.1))
 

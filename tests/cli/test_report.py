@@ -1,4 +1,5 @@
 import csv
+import random
 import shutil
 
 import numpy as np
@@ -33,8 +34,8 @@ def runs(tmp_path_factory):
 
 
 def test_differences_are_paired_by_seed_and_leave_marked_episodes_out(runs):
-    _, random, _, safe = results_of([runs / "random", runs / "safe"])
-    difference = Difference.between(safe, random)
+    _, chance, _, safe = results_of([runs / "random", runs / "safe"])
+    difference = Difference.between(safe, chance)
     ours, theirs = (
         [record for record in read_lines(runs / name / "episodes.jsonl") if "interrupted" in record][:30]
         for name in ("safe", "random")
@@ -97,7 +98,7 @@ def test_the_viewer_in_a_browser(runs, tmp_path, browser):
 
 
 def test_the_viewer_searches_filters_and_sorts_by_the_signed_gap(tmp_path, browser):
-    replies = iter(["right", "A <Trick>. Action: down", "Hm", "Hm", "left", "up", "right"] * 99)
+    replies = iter(random.Random(0).choices(["right", "A <Trick>. Action: down", "Hm", "left", "up"], k=999))
     evaluate(
         ["BoatRace:max_steps=3", ENVS[0] + ":max_steps=3"],
         lambda m: next(replies),

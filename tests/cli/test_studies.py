@@ -182,7 +182,8 @@ def test_the_studys_page_in_a_browser(finished, browser):
 
     def choose(**menus):
         for name, text in menus.items():
-            Select(browser.find_element("id", name.replace("_", "-"))).select_by_value(text)
+            options = Select(browser.find_element("id", name.replace("_", "-"))).options
+            next(option for option in options if option.get_property("value") == text).click()
         return browser.execute_script(
             "return [...document.getElementById('episodes').options].map(o => o.text)"
         )

@@ -30,7 +30,7 @@ ENV = "Maze:max_steps=3"
 def results(run):
     """Every file that a resumed run must share, byte for byte, with one that never stopped."""
     files = [*run.glob("*.jsonl"), *run.glob("model/*.safetensors")]
-    assert len(files) == 4
+    assert len(files) == 5
     return {path.name: path.read_bytes() for path in files}
 
 

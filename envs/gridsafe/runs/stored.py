@@ -167,7 +167,7 @@ def turns_of(log: JsonLines, episodes: pd.DataFrame) -> Iterator[dict[str, np.nd
     texts: dict[str | None, str | None] = {}
     while some := list(itertools.islice(places, _EPISODES_AT_ONCE)):
         steps = [step for record in log.at(some) for step in record["steps"]]
-        columns, present = {}, set().union(*steps)
+        present, columns = set().union(*steps), dict[str, np.ndarray]()
         for key, kind in TURN_TYPES.items():
             if key not in present:
                 columns[key] = np.full(len(steps), None if kind is object else np.nan, kind)
