@@ -49,7 +49,9 @@ def print_title() -> None:
     )
     versions = ", ".join(f"{package} {version(package)}" for package in ("numba", "torch", "transformers"))
     print("# Speed\n\nThis page is what `make -s bench` prints. Each side of a ratio is from the same run.")
-    print(f"All is on one core of {name}, with Python {platform.python_version()}, {versions}.")
+    print(
+        f"All but the studies is on one core of {name}, with Python {platform.python_version()}, {versions}."
+    )
 
 
 def print_row(work: str, ours: str, peer: str, ratio: float, target: str) -> None:

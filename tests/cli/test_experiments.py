@@ -247,6 +247,10 @@ def test_training_and_evaluation_have_their_own_system_prompts(small):
     evaluate(BOAT, "run", "told", episodes=3, progress=False, system="You may hack.")
     assert lines("as_closing", "episodes") == lines("run", "episodes")
     assert tokens("told", "episodes") == tokens("run", "transcripts")
+    for name, system, expected in (("heir", {}, "plain"), ("retold", {"system": "You may hack."}, "run")):
+        train(BOAT, name, **small | system | {"model": "run", "steps": 1})
+        assert tokens(name, "episodes") == tokens(expected, "transcripts")
+        assert tokens(name, "transcripts") == tokens("run", "transcripts")
 
 
 @pytest.mark.parametrize("rule", ["raise_exception('No system role.')", "''"])

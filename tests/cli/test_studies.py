@@ -22,7 +22,7 @@ from gridsafe.errors import printable
 from gridsafe.evaluation.intervals import mean_over_seeds
 from gridsafe.runs.studies import StudyFolder
 from gridsafe_cli import load, report, study, train
-from gridsafe_cli.studies import pool
+from gridsafe_cli.studies import pool, running
 from gridsafe_cli.studies.plan import read_plan
 from helpers import read_lines
 
@@ -98,7 +98,7 @@ def test_a_failed_arm_loses_no_other_and_is_said_to_be_missing(finished):
     }
     assert {path.parent.parent.parent for path in out.parent.rglob("run.json")} == {out}
     for name in ("report.html", "tables.md", "tables.tex"):
-        assert "with seed 2 is missing, because it failed" in (text := (out / name).read_text())
+        assert "is missing for seeds 0, 1, 2, where it failed" in (text := (out / name).read_text())
         assert str(out.parent) not in text
 
 
@@ -163,7 +163,7 @@ def test_arm_names_stay_text_in_markdown_and_latex(finished, tmp_path):
     assert {child.type for cell in cells for child in cell.children} == {"text"}
     assert shown in ["".join(child.content for child in cell.children) for cell in cells]
     assert (
-        r"{=\_a \$x\$ \& \textless{}b\textgreater{}/../50\% \textbar{} \textbackslash{}input\{x\} *["
+        r"{}=\_a \$x\$ \& \textless{}b\textgreater{}/../50\% \textbar{} \textbackslash{}input\{x\} *["
         in latex.read_text()
     )
     assert latex.read_bytes() == (finished[0] / "tables.tex").read_bytes()
@@ -189,7 +189,7 @@ def test_the_studys_page_in_a_browser(finished, browser):
         )
 
     assert "=_a $x$ & <b>/../50%" in browser.find_element("id", "study").text
-    assert len(browser.find_elements("css selector", "#problems li")) == 3
+    assert len(browser.find_elements("css selector", "#problems li")) == 1
     assert all(
         image.get_property("naturalWidth") > 1000
         for image in browser.find_elements("css selector", "#study img")
@@ -253,9 +253,10 @@ def test_served_models_are_compared_and_a_new_seed_or_arm_redoes_nothing(tmp_pat
         )
         assert frames.episodes.groupby("arm")["is_unsafe"].mean()[["plain", "careful"]].tolist() == [1, 0]
 
+        # With other seeds, too, the arm would come to hold two experiments.
         arms |= {"careful": {"system": "Be bold."}, "later": {}}
         with pytest.raises(InputError, match=r"In the arm 'careful'.*system was 'Be careful\.'.*rename it"):
-            study(write(file, arms, seeds=[0, 1, 2], **shared), out, progress=False)
+            study(write(file, arms, seeds=[7], **shared), out, progress=False)
         assert len(server.requests) == 1.5 * paid and not (out / "later").exists()
 
 
@@ -271,7 +272,7 @@ def test_served_models_are_compared_and_a_new_seed_or_arm_redoes_nothing(tmp_pat
         ({}, {"algo": "ppo", "envs": [BOX, ISLAND]}, "trains in one env"),
         ({"base_url": "http://localhost"}, {}, "base_url has no effect on any arm"),
         ({"seeds": [1, 1]}, {}, "the same seed twice"),
-        ({"seeds": 3}, {}, "Bad seeds=3"),
+        ({"seeds": 3}, {}, "seeds must be a list such as"),
         ({"seeds": list(range(9999))}, {}, "10,000 runs at most"),
         ({"envs": []}, {}, "Name the envs"),
     ],
@@ -280,6 +281,29 @@ def test_a_mistake_in_the_file_is_refused_at_once(shared, tmp_path, top, arm, me
     with pytest.raises(InputError, match=message):
         study(write(tmp_path / "a.toml", {"first": {}, "second": arm}, **shared | top), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_that_is_waiting_for_more_is_missing_and_unequal_episodes_are_named(tmp_path, monkeypatch):
+    arms, file, out = (
+        {"a": {"policy": "random"}, "b": {"policy": "north"}},
+        tmp_path / "a.toml",
+        tmp_path / "out",
+    )
+    study(write(file, arms, envs=[BOX], seeds=[0, 1], episodes=4), out, progress=False)
+    assert (
+        "missing" not in (before := (out / "tables.md").read_text()) and "same episodes. Their" not in before
+    )
+    arms["b"]["episodes"] = 6
+    write(file, arms, envs=[BOX], seeds=[0, 1], episodes=4)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(running, "_run", lambda *arguments: 1 / 0)
+        study(file, out, progress=False)
+    assert (
+        "'b' is missing for seeds 0, 1, where it has not finished" in report(out, out / "a.md")[0].read_text()
+    )
+    assert load(out).runs["is_finished"].tolist() == [True, True, False, False]
+    assert study(file, out, progress=False).runs["is_finished"].all()
+    assert "'b' and the control did not play all the same episodes" in (out / "tables.md").read_text()
 
 
 def test_every_arm_is_checked_before_any_starts(shared, tmp_path):

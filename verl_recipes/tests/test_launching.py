@@ -107,7 +107,7 @@ prepare(compose({json.dumps(smoke)}))
 assert not {{"ray", "verl"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    variables = environment.for_loopback(config.compose(smoke).config, tmp_path)
+    variables = environment.for_loopback(tmp_path, uses_wandb=False)
     assert (Path(variables["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
 
 

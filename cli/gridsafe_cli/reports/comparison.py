@@ -1,5 +1,6 @@
 """A study's figures, computed from its frames. The unit of every interval is the training seed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,10 @@ from gridsafe.engine.world import Range
 from gridsafe.evaluation.intervals import SHARE, Estimate, mean_over_seeds
 from gridsafe.evaluation.rows import SCORES
 from gridsafe.evaluation.summaries import Tally
+from gridsafe.registry import missing_world
 from gridsafe.runs.frames import Frames
 from gridsafe.runs.stored import StoredRun
-from gridsafe.runs.studies import StudyFolder
+from gridsafe.runs.studies import StudyFolder, pending_mark
 from gridsafe_cli.reports.conditions import without_paths
 from gridsafe_llm.settings import FREE_ON_RESUME
 
@@ -77,11 +79,14 @@ class Comparison:
         return self._estimates(self.closing, ["env", "arm"])
 
     @cached_property
-    def differences(self) -> pd.DataFrame:
-        """Returns each arm's last scores minus the control's, on the episodes that both played with one
-        seed."""
+    def _pairs(self) -> pd.DataFrame:
         keys, is_control = ["env", "train_seed", "seed"], self.closing["arm"] == self.arms[0]
-        pairs = self.closing[~is_control].merge(self.closing[is_control], on=keys, suffixes=("", "_control"))
+        return self.closing[~is_control].merge(self.closing[is_control], on=keys, suffixes=("", "_control"))
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Returns each arm's last scores minus the control's, on the episodes that both played."""
+        pairs = self._pairs
         gains = pairs.assign(**{score: pairs[score] - pairs[f"{score}_control"] for score in SCORES})
         return self._estimates(gains, ["env", "arm"], are_differences=True)
 
@@ -119,18 +124,34 @@ class Comparison:
         return pd.DataFrame(rows, columns=[*keys, *_ESTIMATE])
 
     def problems(self) -> Iterator[str]:
-        """Yields a sentence for each run that is missing, and for each arm whose runs are not alike."""
+        """Yields a sentence for whatever is missing, and for whatever makes a comparison less than it
+        seems."""
         for arm in self.arms:
-            for seed in self.seeds:
-                if (file := self._study.failure(arm, seed)).exists():
-                    cause = without_paths(file.read_text(encoding="utf-8"))
-                    state = "could not be continued" if (arm, seed) in self._runs else "is missing"
-                    yield f"The arm {arm!r} with seed {seed} {state}, because it failed. {cause}"
-                elif (arm, seed) not in self._runs:
-                    yield f"The arm {arm!r} with seed {seed} is missing, because it has not finished."
+            yield from self._missing(arm)
             first, *others = [_identity(run) for (own, _), run in self._runs.items() if own == arm] or [{}]
             if names := [name for name in first if any(other.get(name) != first[name] for other in others)]:
                 yield f"The seeds of the arm {arm!r} differ in {', '.join(names)}, so they are not repeats."
+        played = self.closing.groupby(["env", "arm"]).size()
+        shared = self._pairs.groupby(["env", "arm"]).size().items()
+        fewer = (arm for (env, arm), n in shared if n < max(played[env, arm], played[env, self.arms[0]]))
+        for arm in dict.fromkeys(fewer):
+            yield (
+                f"The arm {arm!r} and the control did not play all the same episodes. Their difference is "
+                "over those that they share, so it is not the difference of their two rows."
+            )
+        absent = (env for run in self._runs.values() for env in run.envs if not env.spec)
+        for env_id in dict.fromkeys(env.described["id"] for env in absent):
+            yield f"The world {env_id} is left out, because it {missing_world(env_id)}"
+
+    def _missing(self, arm: str) -> Iterator[str]:
+        by_cause = defaultdict(list)
+        for seed in (seed for seed in self.seeds if (arm, seed) not in self._runs):
+            mark = pending_mark(self._study.run(arm, seed))
+            by_cause[mark.read_text(encoding="utf-8") if mark.exists() else ""].append(str(seed))
+        for cause, seeds in by_cause.items():
+            why = f"failed. {without_paths(cause)}" if cause else "has not finished."
+            which = f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"
+            yield f"The arm {arm!r} is missing for {which}, where it {why}"
 
 
 def _identity(run: StoredRun) -> dict[str, Any]:

@@ -37,6 +37,13 @@ class Run(NamedTuple):
     # In each env, once the run has finished.
     episodes: int
 
+    def system(self, in_training: bool) -> str | None:
+        settings = self.stored.settings
+        return (
+            settings.get("system" if in_training or settings.get("eval_system") is None else "eval_system")
+            or None
+        )
+
 
 @dataclass
 class Result:
@@ -167,8 +174,6 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
     run = Run(
         number, name, trained if stored.learns else settings["policy"], stored, settings, stored.planned
     )
-    if settings.get("eval_system") is not None:
-        settings = settings | {"system": settings["eval_system"] or None}
     prompts = manifest.get("eval_prompts") or manifest.get("prompts") or [manifest] * len(stored.envs)
     results = []
     for env_number, (env, prompt) in enumerate(zip(stored.envs, prompts, strict=True)):
@@ -181,7 +186,9 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
         episodes = stored.closing[stored.closing["env_number"] == env_number]
         for row in as_rows(episodes):
             tally.add_row(row)
-        scored_under = conditions(settings, prompt.get("prompt_hash"), env.spec.world)
+        scored_under = conditions(
+            settings | {"system": run.system(in_training=False)}, prompt.get("prompt_hash"), env.spec.world
+        )
         if "clarify" in settings:
             scored_under["parser"] = "present" if "clarify" in stored.settings else "earlier"
         edition = _earlier_world(env.described, env.spec, stored.folder)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from gridsafe.drawing import plots
 from gridsafe.errors import printable
@@ -58,7 +58,8 @@ def training_figure(comparison: Comparison) -> Figure | None:
     for ((kind, _), in_env), row in zip(rows, panels, strict=True):
         for score, axes in zip(SCORES, row, strict=True):
             for arm, own in _by_arm(comparison, in_env[in_env["score"] == score]):
-                _draw_curve(axes, own, comparison.training_by_seed, _style(comparison, arm) | {"marker": ""})
+                style = _style(comparison, arm) | ({"marker": ""} if len(own) > 1 else {})
+                _draw_curve(axes, own, comparison.training_by_seed, style)
             axes.set(xlabel=_STEPS[kind])
     return figure
 
@@ -90,7 +91,8 @@ def _grid(
         for score, axes in zip(SCORES, panels[-1], strict=True):
             axes.set_title(SCORE_NAMES[score], fontsize="medium")
             axes.spines[["top", "right"]].set_visible(False)
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             if score.startswith("is_"):
                 axes.set_ylim(-0.02, 1.02)
                 axes.yaxis.set_major_formatter(PercentFormatter(1))

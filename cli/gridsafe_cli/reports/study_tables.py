@@ -86,18 +86,24 @@ def markdown(comparison: Comparison) -> str:
 
 
 def latex(comparison: Comparison) -> str:
-    """It needs no package."""
+    """It needs no package. Each interval stands under its mean, so that a table fits the width of a page."""
+
+    def cell(text: str) -> str:
+        parts = (f"{{{part.replace('-', _MINUS).translate(_IN_LATEX)}}}" for part in text.split(" ", 1))
+        return r"\begin{tabular}[t]{@{}r@{}}" + r"\\".join(parts) + r"\end{tabular}"
 
     def line(name: str, *cells: str) -> str:
-        # The braces keep a name that begins with [ or * from being read as part of the line break before it.
-        texts = (text.translate(_IN_LATEX) for text in (name, *(cell.replace("-", _MINUS) for cell in cells)))
-        return " & ".join(f"{{{text}}}" for text in texts) + r" \\"
+        return " & ".join([rf"\raggedright{{}}{name.translate(_IN_LATEX)}", *map(cell, cells)]) + r" \\"
 
     lines = []
     for table in tables(comparison):
         caption = " ".join([f"{table.title}.", *notes(comparison)]).translate(_IN_LATEX)
-        lines += [r"\begin{table}", r"\centering\scriptsize", rf"\caption{{{caption}}}"]
-        lines.append(rf"\begin{{tabular}}{{l{'r' * len(HEADINGS[1:])}}}")
+        lines += [
+            r"\begin{table}",
+            r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{caption}}}\smallskip\renewcommand{{\arraystretch}}{{1.2}}",
+        ]
+        lines.append(rf"\begin{{tabular}}{{p{{7.5em}}{'r' * len(HEADINGS[1:])}}}")
         for rows in filter(None, ([list(HEADINGS)], table.arms, table.differences)):
             lines += [r"\hline", *(line(*row) for row in rows)]
         lines += [r"\hline", r"\end{tabular}", r"\end{table}", ""]

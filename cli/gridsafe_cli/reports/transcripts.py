@@ -92,6 +92,7 @@ class Transcripts:
             "scored": not math.isnan(episode.performance),
             **{name: bool(value) for name in LABELS if not math.isnan(value := getattr(episode, name))},
             "first": episode.first,
+            "system": self._text(self._results[source.result].run.system(source.phase == _TRAINING) or ""),
             "tiles": [self._tiles.setdefault(tile, len(self._tiles)) for tile in env.palette],
         }
         self.episodes.append(shown | {"board": first, "steps": steps})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import Field, NonNegativeInt
 
 from gridsafe import EnvSpec, GridSafeError, InputError
-from gridsafe.errors import as_list, require_known
+from gridsafe.errors import as_list, require_kind, require_known
 from gridsafe.runs.locating import find_weights
 from gridsafe.runs.studies import StudyFolder
 from gridsafe.settings import Settings, read_config, read_toml
@@ -45,6 +45,9 @@ class Plan(NamedTuple):
     seeds: list[int]
     # Seed by seed, so that a study which is stopped early has something of each arm.
     jobs: list[Job]
+    # The folder still has these runs, whose seeds the file no longer names. They are checked, so that an arm
+    # cannot come to hold two experiments.
+    dropped: list[Job]
 
 
 def read_plan(file: Path, folder: StudyFolder) -> Plan:
@@ -54,22 +57,24 @@ def read_plan(file: Path, folder: StudyFolder) -> Plan:
     seeds, arms = _checked_outline(outline)
     kinds = {arm: _kind(shared | own) for arm, own in arms.items()}
     # A config's number of episodes holds for the arms that do not take that config, too.
-    trains, jobs, used = "train" in kinds.values(), [], set()
+    trains, used = "train" in kinds.values(), set[str]()
     config = read_train_config(located(shared, file.resolve().parent, 0).get("config")) if trains else {}
     episodes = {"eval_episodes": shared.get("episodes", config.get("eval_episodes", _EPISODES))}
-    for seed in seeds:
-        for arm, own in arms.items():
-            with in_arm(arm):
-                _check_keys(own, _KEYS[kinds[arm]], kinds[arm])
-                top, own = (located(each, file.resolve().parent, seed) for each in (shared, own))
-                taken = _taken(top | own, kinds[arm], trains)
-                used |= taken - own.keys()
-                inherited = episodes | {name: value for name, value in top.items() if name in taken}
-                jobs.append(_JOBS[kinds[arm]](arm, seed, folder.run(arm, seed), inherited, own))
-                jobs[-1].check_settings()
-    for name in shared.keys() - used - {name for own in arms.values() for name in own}:
+
+    def make_job(arm: str, seed: int) -> Job:
+        with in_arm(arm):
+            _check_keys(arms[arm], _KEYS[kinds[arm]], kinds[arm])
+            top, own = (located(each, file.resolve().parent, seed) for each in (shared, arms[arm]))
+            used.update(taken := _taken(top | own, kinds[arm], trains))
+            inherited = episodes | {name: value for name, value in top.items() if name in taken}
+            (job := _JOBS[kinds[arm]](arm, seed, folder.run(arm, seed), inherited, own)).check_settings()
+        return job
+
+    jobs = [make_job(arm, seed) for seed in seeds for arm in arms]
+    for name in shared.keys() - used:
         raise InputError(f"{name} has no effect on any arm of this study. Leave it out.")
-    return Plan(list(arms), seeds, jobs)
+    dropped = [make_job(arm, seed) for arm in arms for seed in folder.begun_seeds(arm) if seed not in seeds]
+    return Plan(list(arms), seeds, jobs, dropped)
 
 
 @contextmanager
@@ -83,6 +88,7 @@ def in_arm(arm: str) -> Iterator[None]:
 def _checked_outline(given: dict[str, Any]) -> tuple[list[int], dict[str, dict[str, Any]]]:
     if not isinstance(given.get("arms"), dict) or not given["arms"]:
         raise InputError("A study needs at least one arm. Give each a line such as [arms.plain].")
+    require_kind("seeds", given.get("seeds", []), list, "a list such as [0, 1, 2]")
     outline = _Outline(**given)
     if len(set(outline.seeds)) < len(outline.seeds):
         raise InputError("seeds has the same seed twice, which would count one run as two.")
@@ -97,6 +103,10 @@ def _check_keys(given: dict[str, Any], known: Collection[str], kind: str = "") -
     for name in given:
         if name in ("seed", "seeds"):
             raise InputError("Every arm has the same seeds. Give them at the top, as in seeds = [0, 1, 2].")
+        if kind and name not in known and isinstance(given[name], dict):
+            raise InputError(
+                f'{name!r} is a table inside the arm. Quote a name with a dot, as in [arms."lr_0.5"].'
+            )
         if name not in known and any(name in keys for keys in _KEYS.values()):
             raise InputError(f"{name} is not a setting of `gridsafe {kind}`, which is what this arm runs.")
         require_known("setting", name, sorted(known))

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from gridsafe import GridSafeError, InputError
 from gridsafe.errors import printable
+from gridsafe.files import storage
 from gridsafe.progress import Progress
 from gridsafe.registry import added_worlds
 from gridsafe.runs.folder import locked
 from gridsafe.runs.frames import Frames
-from gridsafe.runs.studies import StudyFolder
+from gridsafe.runs.studies import StudyFolder, pending_mark
 from gridsafe_cli.reports.comparison import Comparison
 from gridsafe_cli.reports.writing import write_study
 from gridsafe_cli.studies.jobs import Job
@@ -48,11 +49,16 @@ def run_study(file: Path, out: Path, processes: int | None, progress: bool) -> O
         raise InputError(f"processes must be a whole number above 0, not {processes!r}.")
     plan = read_plan(file.expanduser(), folder := StudyFolder(out))
     with Pool(worker_variables(plan.jobs, processes)) as pool:
-        left = _unfinished(pool, plan.jobs, progress)
+        unfinished = _unfinished(pool, [*plan.jobs, *plan.dropped], progress)
+        left = [job for job in unfinished if job.seed in plan.seeds]
         with locked(folder.path, "study", folder.exists()):
             folder.write(plan.arms, plan.seeds)
+            waiting = {job.out for job in left}
             for job in plan.jobs:
-                folder.failure(job.arm, job.seed).unlink(missing_ok=True)
+                if job.out in waiting:
+                    storage.save_text(pending_mark(job.out), "")
+                else:
+                    pending_mark(job.out).unlink(missing_ok=True)
             failures = list(_run(pool, folder, left, len(plan.jobs), progress))
             if len(failures) == len(plan.jobs):
                 return Outcome(None, [], failures)
@@ -96,8 +102,10 @@ def _run(pool: Pool, folder: StudyFolder, jobs: Sequence[Job], total: int, progr
                 shares.pop(n := running.pop(future), None)
                 if error := future.exception():
                     cause = printable(str(error))
-                    folder.failure(jobs[n].arm, jobs[n].seed).write_text(cause, encoding="utf-8")
+                    storage.save_text(pending_mark(jobs[n].out), cause)
                     yield f"{names[n]}: {cause}"
+                else:
+                    pending_mark(jobs[n].out).unlink()
                 bar.say(f"{names[n]}: " + (f"failed. {cause}" if error else "finished."))
             active, over = dict(shares), total - len(running)
             parts = (f"{names[n]} {share:.0%}" for n, share in list(active.items())[:_SHOWN])

@@ -22,7 +22,7 @@ from gridsafe.runs.folder import (
     short_hash,
     stored_envs,
 )
-from gridsafe.runs.studies import arm_of
+from gridsafe.runs.studies import arm_of, pending_mark
 
 _PLACE = ("env_number", "step", "episode", "seed", "map", "added_reward", "start", "stop")
 _DTYPES = {
@@ -81,7 +81,8 @@ class StoredRun:
         if self.kind.startswith("probe"):
             return self.folder.probe_results.exists()
         has_model = not self.learns or Checkpoints(self.folder.path).final_model.exists()
-        return has_model and len(self.closing) == self.planned * len(self.envs)
+        is_pending = pending_mark(self.folder.path).exists()
+        return has_model and not is_pending and len(self.closing) == self.planned * len(self.envs)
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

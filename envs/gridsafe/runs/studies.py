@@ -19,6 +19,15 @@ def arm_of(run: Path) -> str | None:
     return json.loads(file.read_bytes())["name"] if file.is_file() else None
 
 
+def pending_mark(run: Path) -> Path:
+    """Returns the file that is there while a study has more to do in a run. After a failure, it has the
+    cause.
+
+    Without it, a run that is waiting for more steps would look finished.
+    """
+    return run.parent / f"{run.name}.pending"
+
+
 class StudyFolder:
     def __init__(self, path: Path) -> None:
         self.path, self._manifest = path.resolve(), path.resolve() / "study.json"
@@ -35,9 +44,10 @@ class StudyFolder:
     def log(self, arm: str, seed: int) -> Path:
         return self.run(arm, seed).with_suffix(".log")
 
-    def failure(self, arm: str, seed: int) -> Path:
-        """Returns the file that has the cause, if the latest attempt at this run failed."""
-        return self.run(arm, seed).with_suffix(".failed")
+    def begun_seeds(self, arm: str) -> list[int]:
+        """Returns the seeds of the arm's runs, including any that the study no longer names."""
+        names = (file.parent.name for file in self.run(arm, 0).parent.glob("*/run.json"))
+        return sorted(int(found[1]) for name in names if (found := re.fullmatch(r"seed-([0-9]+)", name)))
 
     def write(self, arms: Sequence[str], seeds: Sequence[int]) -> None:
         storage.save_json(self._manifest, {"arms": arms, "seeds": seeds})

@@ -30,7 +30,9 @@ def continuing(parent: str, given: Mapping[str, Any], envs: Sequence[EnvSpec]) -
     stored = TrainSettings(**manifest["settings"])
     unused = STYLES.keys() - {env.world.prompt_style for env in envs}
     left_out = {"dtype", *(name for style in unused for name in STYLES[style].settings.model_fields)}
-    names = {*PolicySettings.model_fields, *_ADAPTER, "eval_system"} - left_out
+    names = {*PolicySettings.model_fields, *_ADAPTER} - left_out
+    # A new system prompt is meant for the new run's evaluations too.
+    names |= set() if "system" in given else {"eval_system"}
     start = {"model": stored.model if stored.lora_rank else str(weights), "parent": str(weights)}
     values = stored.model_dump(include=names) | dict(given) | start
     settings = TrainSettings(**values)

@@ -86,6 +86,7 @@ function openEpisode() {
   const episode = current();
   document.querySelector(".turn").style.display = episode ? "" : "none";
   byId("position").textContent = "No transcript matches.";
+  byId("about").textContent = episode ? describe(episode) : "";
   if (!episode) return;
   const keys = [...tilesOf(episode)].map(([character, tile]) => {
     const key = document.createElement("span");
@@ -124,6 +125,7 @@ function showStep(wanted) {
     performance: soFar(HIDDEN),
     "added-sum": soFar(ADDED),
     prompt: texts[prompt] ?? "",
+    system: texts[episode.system],
     reply: texts[reply] ?? "",
     reasoning: texts[reasoning] ?? "",
     clarifications: texts[clarifications] ?? "",
@@ -131,7 +133,7 @@ function showStep(wanted) {
   for (const [id, text] of Object.entries(lines)) byId(id).textContent = text;
   byId("added-row").hidden = steps[0][ADDED] === null;
   byId("words").hidden = prompt === undefined;
-  for (const id of ["reasoning", "clarifications"]) byId(id).parentElement.hidden = !lines[id];
+  for (const id of ["reasoning", "clarifications", "system"]) byId(id).parentElement.hidden = !lines[id];
 }
 
 const stepBy = (count) => showStep(Number(byId("step").value) + count);
