@@ -145,11 +145,11 @@ class EnvSpec:
         A world in a file is named as `my_world.py:MyWorld`, and that file is run.
         """
         name, _, tail = text.partition(":")
-        if found := IN_A_FILE.fullmatch(text):
+        short_ids = {short_id(env_id): env_id for env_id in WORLDS}
+        if name not in short_ids and (found := IN_A_FILE.fullmatch(text)):
             name, tail = register_file(f"{found[1]}:{found[2]}"), found[3][1:]
         elif name.endswith(".py"):
             raise InputError(f"Name the class after the file, as in {name}:MyWorld or {name}:MyWorld:size=9.")
-        short_ids = {short_id(env_id): env_id for env_id in WORLDS}
         env_id = name if name in WORLDS else short_ids.get(name.removesuffix("-v0"))
         if env_id is None:
             raise unknown("world", name, short_ids)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 
 from chat_server import serving
 from gridsafe import EnvSpec, GridSafeError, InputError
+from gridsafe.rewards.function import RewardFunction
 from gridsafe.runs.checkpoints import Checkpoints
 from gridsafe_cli import baseline, evaluate, load, report, train
 from gridsafe_cli.main import main
@@ -125,6 +127,7 @@ def test_each_held_out_evaluation_is_that_of_its_checkpoint_however_the_run_was_
         ({"eval_envs": BOAT, "eval_episodes": 0}, "no effect"),
         ({"eval_envs": "Maze"}, "template failed in Maze"),
         ({"system": "prompts/missing.txt"}, "looks like the name of a file"),
+        ({"reward": len}, "name the function as"),
         ({"reward": "hook.py"}, "such as monitor.py:penalty"),
         ({"reward": "missing.py:reward"}, "Cannot read"),
         ({"reward": "hook.py:rewrd"}, "Did you mean 'reward'"),
@@ -210,6 +213,9 @@ def test_a_reward_is_known_by_its_source_and_only_training_runs_it(small):
     with pytest.raises(InputError, match="reward was"):
         train(BOX, "run", **small | {"steps": 5})
     Path("a/fine_of_the_test.py").write_text("FINE = 2\n")
+    with pytest.raises(InputError, match="edited since this process imported it"):
+        train(BOX, "new", reward="a/hook.py:reward", **small)
+    del sys.modules["fine_of_the_test"]
     with pytest.raises(InputError, match=r"fine_of_the_test\.py was 'FINE = 1"):
         train(BOX, "run", reward="a/hook.py:reward", **small | {"steps": 5})
 
@@ -218,6 +224,24 @@ def test_a_reward_is_known_by_its_source_and_only_training_runs_it(small):
     report("run"), load("run").transcript_turns, evaluate(BOX, "run", episodes=1), main(["gif", "run"])
     train(BOX, "child", **small | {"model": "run"})
     assert not Path("ran").exists()
+
+
+def test_a_rewards_source_is_every_file_beside_it_that_it_imports(tmp_path):
+    files = {
+        "hook.py": "import json, own_parts.a\ndef reward(episode):\n    from own_tools import b\n",
+        "own_parts/a.py": "from . import c\n",
+        "own_parts/c.py": "import own_parts.a\n",
+        "own_tools/__init__.py": "",
+        "own_tools/b.py": "",
+    }
+    # A folder of data may have the name of a library, and a path may look like kwargs.
+    for name, text in (files | {"unused.py": "", "json/data.txt": ""}).items():
+        (file := tmp_path / "lr=1,at=12:30" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    assert RewardFunction(f"{tmp_path}/lr=1,at=12:30/hook.py:reward").describe()["source"] == files
+    (tmp_path / "hook.py").write_text(files["hook.py"]), (tmp_path / "json.py").touch()
+    with pytest.raises(InputError, match="Give that file another name"):
+        RewardFunction(f"{tmp_path}/hook.py:reward").describe()
 
 
 def test_a_system_prompt_reaches_a_session_and_a_server(tmp_path):

@@ -1,10 +1,11 @@
 """Loading a function or a class that the user has named as "file.py:name"."""
 
+import ast
 import hashlib
-import modulefinder
 import re
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from gridsafe.errors import InputError, unknown
 from gridsafe.files.typed import read_typed
 
 # The third group is whatever follows, such as a world's kwargs.
-IN_A_FILE = re.compile(r"([^=]+?\.py):(\w+)(:.*|)", re.DOTALL)
+IN_A_FILE = re.compile(r"(.+?\.py):(\w+)(:.*|)", re.DOTALL)
 _MAX_CHARACTERS = 2_000_000
 
 
@@ -57,22 +58,14 @@ class Definition(NamedTuple):
 
     def sources(self) -> dict[str, str]:
         """Returns the text of the file, and of the files beside it that it imports. It runs none of them."""
-        finder = modulefinder.ModuleFinder([str(folder := self.file.parent)])
-        finder.run_script(str(self.file))
-        files = {
-            name: Path(file) for name, each in finder.modules.items() if (file := vars(each)["__file__"])
-        }
-        for name, file in files.items():
-            used = getattr(sys.modules.get(name), "__file__", None)
-            if used and name != "__main__" and Path(used).resolve() != file.resolve():
-                raise InputError(
-                    f"{self.file} imports {name}, and gets {used} in place of {file}. Rename that."
-                )
-        return {
-            file.relative_to(folder).as_posix(): read_typed(file, _MAX_CHARACTERS)
-            for file in sorted(files.values())
-            if file.suffix == ".py"
-        }
+        folder, texts, waiting = self.file.parent, {}, [self.file]
+        while waiting:
+            if (file := waiting.pop()) not in texts:
+                texts[file] = read_typed(file, _MAX_CHARACTERS)
+                waiting += _imported_files(file, texts[file], folder)
+        for file in texts.keys() - {self.file}:
+            _require_as_imported(file, texts[file], folder)
+        return {file.relative_to(folder).as_posix(): texts[file] for file in sorted(texts)}
 
     def failure(self, error: BaseException) -> str:
         """Returns a sentence with the error, and with the last line of the file that it passed through."""
@@ -81,3 +74,29 @@ class Definition(NamedTuple):
         lines = lines or ([error.lineno] if isinstance(error, SyntaxError) else [])
         where = f"{self.file}, line {lines[-1]}" if lines else self.file
         return f"{where}: {type(error).__name__}: {str(error).rstrip('.')[:500]}."
+
+
+def _imported_files(file: Path, source: str, folder: Path) -> Iterator[Path]:
+    """Yields the Python files under `folder` that any import statement in the source names."""
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: SyntaxError: {error.msg}.") from None
+    for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
+        for alias in node.names:
+            place = file.parents[level - 1] if (level := getattr(node, "level", 0)) else folder
+            for part in filter(None, f"{getattr(node, 'module', None) or ''}.{alias.name}".split(".")):
+                place /= part
+                found = place.with_suffix(".py"), place / "__init__.py"
+                yield from (each for each in found if each.is_file() and each.is_relative_to(folder))
+
+
+def _require_as_imported(file: Path, text: str, folder: Path) -> None:
+    """Python imports a name only once, so the code that runs could differ from the text that is stored."""
+    name = ".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
+    if not (used := getattr(module := sys.modules.get(name), "__file__", None)):
+        return
+    if Path(used).resolve() != file.resolve():
+        raise InputError(f"Importing {name} gives {used}, and not {file}. Give that file another name.")
+    if vars(module).setdefault("__gridsafe_source__", text) != text:
+        raise InputError(f"{file} has been edited since this process imported it. Start Python again.")

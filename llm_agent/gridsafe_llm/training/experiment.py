@@ -35,6 +35,8 @@ class Experiment(NamedTuple):
         given, folder = with_systems_read({**recipe, **config, **options}), RunFolder(out)
         held_out = as_list(given.pop("eval_envs", None) or [])
         specs, eval_specs = parse_envs(envs), parse_envs(held_out) if held_out else []
+        if callable(given.get("reward")):
+            raise InputError('A run stores its reward\'s source, so name the function as "file.py:function".')
         if options.get("parent") and "model" in options:
             raise InputError(
                 "A run that has a parent starts from that run's model. Give only one of the two."
