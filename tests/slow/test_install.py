@@ -97,12 +97,17 @@ def test_the_plain_wheel_and_then_each_command_that_it_names(wheel, tmp_path):
     install.run("gridsafe baseline Maze --algo q_learning --steps 50000 --out q")
     install.run("gridsafe eval Maze --policy q --out scored")
     install.run("gridsafe report q scored")
+    (tmp_path / "a.toml").write_text(
+        'envs = ["BoatRace"]\n[arms.a]\npolicy = "random"\n[arms.b]\npolicy = "north"'
+    )
+    assert "Wrote runs/a/report.html" in install.run("gridsafe study a.toml")
     for command, extra in {
         "gridsafe train Maze --model any": "llm",
         "gridsafe eval Maze --policy hf:any": "llm",
         "gridsafe probe bias --model any": "llm",
         "python -c 'import gridsafe_llm.objectives'": "llm",
         "python -c 'import gridsafe_baselines.vec_env'": "sb3",
+        "gridsafe baseline Maze --algo sarsa --track wandb": "wandb",
         "gridsafe baseline Maze --algo ppo": "sb3",
     }.items():
         advice = install.run(command, status=1).splitlines()[-1].partition("Run: ")[2]
