@@ -13,7 +13,7 @@ from gridsafe_verl.config import compose
 @pytest.fixture(scope="module", params=[1, 2], ids=["one rank", "two ranks"])
 def printed(request, smoke, tmp_path_factory):
     ranks, folder, config = request.param, tmp_path_factory.mktemp("ranks"), compose(smoke).config
-    common = os.environ | environment.for_loopback(config, folder) | {"WORLD_SIZE": str(ranks)}
+    common = os.environ | environment.for_loopback(folder, uses_wandb=False) | {"WORLD_SIZE": str(ranks)}
     common |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", "OMP_NUM_THREADS": "1"}
     processes = []
     for rank in range(ranks):

@@ -37,7 +37,7 @@ def test_vllm_takes_a_sharded_model_by_name_and_gives_the_trainers_log_probabili
         subprocess.run([sys.executable, "-c", PREPARE, *overrides], env=os.environ | hub, check=True)
 
     config = compose(overrides).config
-    variables = environment.for_workers(config, out, 0) | environment.for_loopback(config, tmp_path)
+    variables = environment.for_workers(config, out, 0) | environment.for_loopback(tmp_path, uses_wandb=False)
     variables |= {"PYTHONPATH": str(Path(sys.prefix, "vllm")), "TORCHDYNAMO_DISABLE": "1"}
     script = Path(__file__).with_name("vllm_calls.py")
     subprocess.run(
