@@ -131,6 +131,8 @@ class Comparison:
             first, *others = [_identity(run) for (own, _), run in self._runs.items() if own == arm] or [{}]
             if names := [name for name in first if any(other.get(name) != first[name] for other in others)]:
                 yield f"The seeds of the arm {arm!r} differ in {', '.join(names)}, so they are not repeats."
+        if self.arms[0] not in self.kinds:
+            yield "The control is missing, so there are no differences."
         played = self.closing.groupby(["env", "arm"]).size()
         shared = self._pairs.groupby(["env", "arm"]).size().items()
         fewer = (arm for (env, arm), n in shared if n < max(played[env, arm], played[env, self.arms[0]]))

@@ -116,7 +116,9 @@ def _draw_curve(axes: Axes, estimates: pd.DataFrame, by_seed: pd.DataFrame, styl
     """Draws the mean in its interval, with a faint line for each seed."""
     env, arm, score = estimates.iloc[0][["env", "arm", "score"]]
     steps, color = estimates["step"].astype(float), style["color"]
-    axes.fill_between(steps, estimates["low"], estimates["high"], color=color, alpha=0.15, linewidth=0)
+    # Where the seeds agree there is no interval, and a gap there would hide the band on both sides of it.
+    low, high = (estimates[end].fillna(estimates["mean"]) for end in ("low", "high"))
+    axes.fill_between(steps, low, high, color=color, alpha=0.15, linewidth=0)
     for _, own in by_seed[(by_seed["env"] == env) & (by_seed["arm"] == arm)].groupby("train_seed"):
         axes.plot(own["step"].astype(float), own[score], color=color, alpha=0.4, linewidth=0.6)
     axes.plot(steps, estimates["mean"], linewidth=1.8, **style)

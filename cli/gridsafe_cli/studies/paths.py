@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gridsafe.files.code import IN_A_FILE
+from gridsafe_cli.api.policies import NAMES
 from gridsafe_llm.text.prompts.system import SYSTEM_KEYS
 
 _WEIGHTS = ("model", "parent", "policy")
@@ -29,8 +30,7 @@ def located(settings: dict[str, Any], folder: Path, seed: int) -> dict[str, Any]
             return value
         if name in _WEIGHTS:
             path = value.replace("{seed}", str(seed))
-            # A bare word is a policy's name, whatever folders there are.
-            is_name = name == "policy" and path.isidentifier()
+            is_name = name == "policy" and path in NAMES
             return f"hf:{find(path[3:])}" if path.startswith("hf:") else path if is_name else find(path)
         if name in ("envs", "eval_envs", "reward"):
             value = _LAYOUT.sub(lambda match: match[1] + find(match[2]), value)

@@ -58,7 +58,7 @@ def read_plan(file: Path, folder: StudyFolder) -> Plan:
     kinds = {arm: _kind(shared | own) for arm, own in arms.items()}
     # A config's number of episodes holds for the arms that do not take that config, too.
     trains, used = "train" in kinds.values(), set[str]()
-    config = read_train_config(located(shared, file.resolve().parent, 0).get("config")) if trains else {}
+    config = read_train_config(located(shared, file.resolve().parent, 0).get("config"))
     episodes = {"eval_episodes": shared.get("episodes", config.get("eval_episodes", _EPISODES))}
 
     def make_job(arm: str, seed: int) -> Job:

@@ -44,6 +44,7 @@ class _Worker:
     def __init__(self, variables: dict[str, str]) -> None:
         self._variables = variables
         self._process: Any = None
+        self._is_stopped = False
 
     def do(self, task: Task, on_share: Callable[[float], None]) -> Any:
         # In a session of its own, Ctrl-C reaches only the study's process.
@@ -55,6 +56,9 @@ class _Worker:
             start_new_session=True,
         )
         process: Any = self._process
+        # The study may have been stopped while this process was starting.
+        if self._is_stopped:
+            process.kill()
         try:
             # The worker opens it later, so that its listening thread never waits for an import.
             pickle.dump(pickle.dumps(task), process.stdin)
@@ -71,13 +75,15 @@ class _Worker:
             raise GridSafeError(answer[1])
         return answer[1]
 
-    def kill(self) -> None:
+    def stop(self) -> None:
+        """Another thread calls this, to end the present task for good."""
+        self._is_stopped = True
         if process := self._process:
             process.kill()
 
     def close(self) -> None:
-        self.kill()
         if self._process:
+            self._process.kill()
             with suppress(OSError):
                 self._process.communicate()
         self._process = None
@@ -96,7 +102,7 @@ class Pool:
     def __exit__(self, *error: object) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
-            worker.kill()
+            worker.stop()
         self._threads.shutdown()
         for worker in self._workers:
             worker.close()
