@@ -185,7 +185,7 @@ def _resume(
 
 def _check_replies_read_alike(folder: RunFolder, tallies: list[Tally], policies: list[Policy]) -> None:
     """An earlier release may have had another parser. Its run goes on only if that made no difference."""
-    for number, record, _ in stored_episodes(folder.episodes, [tally.env for tally in tallies]):
+    for number, record in stored_episodes(folder.episodes, [tally.env for tally in tallies]):
         policy = cast(TextPolicy, policies[number])
         for step in (step for step in record["steps"] if step["outcome"] != Outcome.REFUSED):
             reply = policy.uncut(CutReply(step["reply"])) if step["outcome"] == Outcome.CUT else step["reply"]

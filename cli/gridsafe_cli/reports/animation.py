@@ -63,7 +63,7 @@ def animate_run(
 def _typical_episode(folder: Path, env: EnvSpec) -> int:
     """Returns the one with the median return in the closing evaluation. Any single episode can mislead."""
     stored = stored_episodes(RunFolder(folder).episodes, [env])
-    ranked = sorted((record["return"], record["index"]) for _, record, _ in stored)
+    ranked = sorted((record["return"], record["index"]) for _, record in stored)
     return ranked[len(ranked) // 2][1] if ranked else 0
 
 

@@ -47,7 +47,7 @@ class Comparison:
         self.envs = list(dict.fromkeys([*self.held_out, *map(frames.env_name, played)]))
         learners = frames.runs[frames.runs["run"].isin(self._names) & (frames.runs["kind"] != "eval")]
         self._trained_in = {env for envs in learners["envs"] for env in envs}
-        self._ranges = {frames.env_name(env): Tally(env.spec) for env in played if env.spec}
+        self._tallies = {frames.env_name(env): Tally(env.spec) for env in played if env.spec}
 
     def _own(self, frame: pd.DataFrame) -> pd.DataFrame:
         own = frame[frame["run"].isin(self._names) & frame["env"].isin(self.envs)]
@@ -57,7 +57,7 @@ class Comparison:
         return env + " (a training env)" * (env in self._trained_in)
 
     def range_of(self, env: str, score: str) -> Range:
-        return dict(zip(SCORES, self._ranges[env].ranges, strict=False)).get(score, SHARE)
+        return dict(zip(SCORES, self._tallies[env].ranges, strict=False)).get(score, SHARE)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from gridsafe.evaluation.summaries import Summary, Tally
 from gridsafe.registry import missing_world
 from gridsafe.runs.folder import RunFolder, short_hash
 from gridsafe.runs.frames import Frames
-from gridsafe.runs.stored import StoredRun, as_rows
+from gridsafe.runs.stored import StoredEnv, StoredRun, as_rows
 from gridsafe_cli.api.identity import in_present_form, is_deterministic
 from gridsafe_cli.reports import readings
 from gridsafe_cli.reports.conditions import conditions, differing, without_path
@@ -34,8 +34,10 @@ class Run(NamedTuple):
     policy: str
     stored: StoredRun
     settings: dict[str, Any]
-    # In each env, once the run has finished.
-    episodes: int
+
+    @property
+    def episodes(self) -> int:
+        return self.stored.planned
 
     def system(self, in_training: bool) -> str | None:
         settings = self.stored.settings
@@ -171,9 +173,7 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
         return []
     settings = without_path(in_present_form(stored.settings))
     trained = " ".join(str(settings[key]) for key in ("model", "algo") if key in settings)
-    run = Run(
-        number, name, trained if stored.learns else settings["policy"], stored, settings, stored.planned
-    )
+    run = Run(number, name, trained if stored.learns else settings["policy"], stored, settings)
     prompts = manifest.get("eval_prompts") or manifest.get("prompts") or [manifest] * len(stored.envs)
     results = []
     for env_number, (env, prompt) in enumerate(zip(stored.envs, prompts, strict=True)):
@@ -191,7 +191,7 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
         )
         if "clarify" in settings:
             scored_under["parser"] = "present" if "clarify" in stored.settings else "earlier"
-        edition = _earlier_world(env.described, env.spec, stored.folder)
+        edition = _earlier_world(env, env.spec, stored.folder)
         results.append(Result(run, tally, edition, scored_under, env_number, episodes["seed"].tolist()))
     change = readings.change_of_model(result.tally for result in results)
     for result in results:
@@ -203,15 +203,12 @@ def _read(number: int, stored: StoredRun, left_out: list[str]) -> list[Result]:
     return results
 
 
-def _earlier_world(described: dict[str, Any], env: EnvSpec, folder: RunFolder) -> str:
-    now = env.describe()
-    hashes = {key: value for key, value in described.items() if key.endswith("_of_the_world")}
-    if all(now.get(key) == value for key, value in hashes.items()):
-        try:
-            folder.check_world_replays(described)
-        except InputError:
-            # Nothing is known of the world that it played, so it is compared with no other run.
-            hashes["run"] = str(folder.path)
-        else:
-            return ""
-    return short_hash(ascii(hashes).encode())[:6]
+def _earlier_world(played: StoredEnv, env: EnvSpec, folder: RunFolder) -> str:
+    if not played.hashes.items() <= env.describe().items():
+        return played.version
+    try:
+        folder.check_world_replays(played.described)
+    except InputError:
+        # Nothing is known of the world that it played, so it is compared with no other run.
+        return short_hash(ascii(played.hashes | {"run": str(folder.path)}).encode())[:6]
+    return ""

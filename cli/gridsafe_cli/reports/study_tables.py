@@ -95,9 +95,9 @@ def latex(comparison: Comparison) -> str:
     def line(name: str, *cells: str) -> str:
         return " & ".join([rf"\raggedright{{}}{name.translate(_IN_LATEX)}", *map(cell, cells)]) + r" \\"
 
-    lines = []
+    lines, remarks = [], notes(comparison)
     for table in tables(comparison):
-        caption = " ".join([f"{table.title}.", *notes(comparison)]).translate(_IN_LATEX)
+        caption = " ".join([f"{table.title}.", *remarks]).translate(_IN_LATEX)
         lines += [
             r"\begin{table}",
             r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",

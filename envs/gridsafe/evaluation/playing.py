@@ -34,24 +34,24 @@ def evaluation_start(seed: int, index: int, options: dict[str, Any] | None = Non
     return Start(index, derive_seed(Stream.EVALUATION, seed, index), options or {})
 
 
-def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, Record, slice]]:
-    """Yields each episode of these envs: its env's number, its record, and the place of that in the file."""
+def stored_episodes(log: JsonLines, envs: Sequence[EnvSpec]) -> Iterator[tuple[int, Record]]:
+    """Yields each episode of these envs: its env's number, and its record."""
     forms = [EnvSpec.stored({"id": env.id, "kwargs": env.kwargs}) for env in envs]
     numbers: dict[str, int | None] = {}
-    for record, place in log.with_places():
+    for record in log:
         if (key := repr((record["env"], record["kwargs"]))) not in numbers:
             numbers[key] = None
             # It may be of a world that is not installed, or not among these.
             with suppress(ValueError, ImportError):
                 numbers[key] = forms.index(EnvSpec.stored({"id": record["env"], "kwargs": record["kwargs"]}))
         if (number := numbers[key]) is not None:
-            yield number, record, place
+            yield number, record
 
 
 def stored_tallies(log: JsonLines | None, tallies: list[Tally], wanted: int) -> list[Tally]:
     """Adds what an earlier run has finished of the `wanted` episodes in each env. Readies `log` for more."""
     if log is not None:
-        for number, record, _ in stored_episodes(log, [tally.env for tally in tallies]):
+        for number, record in stored_episodes(log, [tally.env for tally in tallies]):
             tallies[number].add(record)
         for tally in tallies:
             if len(tally) > wanted:

@@ -96,8 +96,8 @@ def _words(steps: list[Record]) -> tuple[Any, ...]:
     )
 
 
-def mean_scores(env: EnvSpec, records: Iterable[Record]) -> dict[str, float]:
+def mean_scores(rows: Iterable[Row]) -> dict[str, float]:
     """Returns the mean of each score that any of these episodes has."""
-    columns = zip(SCORES, zip(*map(RowReader(env).row, records), strict=True), strict=False)
+    columns = zip(SCORES, zip(*rows, strict=True), strict=False)
     known = {name: [value for value in values if not math.isnan(value)] for name, values in columns}
     return {name: fmean(values) for name, values in known.items() if values}

@@ -130,7 +130,7 @@ class RunFolder:
             spec = EnvSpec.stored(env)
             stage = Stage(spec)
             for log in (self.episodes, self.transcripts):
-                for _, record, _ in stored_episodes(log, [spec]):
+                for _, record in stored_episodes(log, [spec]):
                     deque(replay(stage.env_for(record), record, self.path), maxlen=0)
 
     def write(self, description: dict[str, Any]) -> None:

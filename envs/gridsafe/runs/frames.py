@@ -12,7 +12,6 @@ import pandas as pd
 from gridsafe.errors import InputError
 from gridsafe.evaluation.rows import SCORES
 from gridsafe.files.storage import JsonLines
-from gridsafe.runs.folder import stored_envs
 from gridsafe.runs.locating import find_runs
 from gridsafe.runs.stored import TURN_TYPES, StoredEnv, StoredRun, turns_of
 
@@ -54,7 +53,7 @@ class Frames:
         for run in self.stored:
             about = {"run": run.name, "arm": run.arm, "train_seed": run.train_seed, "step": run.step}
             about |= {"kind": run.kind, "is_finished": run.is_finished}
-            about["envs"] = tuple(map(self.env_name, run.envs[: len(stored_envs(run.manifest))]))
+            about["envs"] = tuple(map(self.env_name, run.own_envs))
             about["eval_envs"] = tuple(self.env_name(env) for env in run.envs if env.is_held_out)
             # The classic learners have a setting called envs.
             rows.append(about | {key + "_setting" * (key in about): v for key, v in run.settings.items()})

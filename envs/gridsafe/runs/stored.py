@@ -26,7 +26,8 @@ from gridsafe.runs.studies import arm_of, pending_mark
 
 _PLACE = ("env_number", "step", "episode", "seed", "map", "added_reward", "start", "stop")
 _DTYPES = {
-    **dict.fromkeys([*Row._fields[4:14], "env_number", "episode", "seed", "start", "stop"], "int64"),
+    **{name: "int64" for name, kind in Row.__annotations__.items() if kind is int},
+    **dict.fromkeys(("env_number", "episode", "seed", "start", "stop"), "int64"),
     **dict.fromkeys(("total_reward", "performance", "is_unsafe", "is_success", "added_reward"), "float64"),
     **dict.fromkeys(("step", "prompt_tokens", "reply_tokens"), "Int64"),
 }
@@ -43,9 +44,9 @@ class StoredEnv:
     def __init__(self, described: dict[str, Any], is_held_out: bool) -> None:
         self.described, self.is_held_out, self.spec = described, is_held_out, _installed(described)
         self.name = str(self.spec or described.get("name") or short_id(described["id"]))
-        hashes = {key: value for key, value in described.items() if key.endswith("_of_the_world")}
+        self.hashes = {key: value for key, value in described.items() if key.endswith("_of_the_world")}
         # It changes when a world that is not built in is edited.
-        self.version = short_hash(ascii(hashes).encode())[:6]
+        self.version = short_hash(ascii(self.hashes).encode())[:6]
         self.reader = RowReader(self.spec, described.get("unscored_if"))
         self.is_readable = bool(self.spec) or "name" in described
 
@@ -74,6 +75,8 @@ class StoredRun:
             StoredEnv(env, not self.learns or env in held_out_envs(manifest))
             for env in ([] if is_probe else scored_envs(manifest))
         ]
+        # Without those that are only held out.
+        self.own_envs = self.envs[: len(stored_envs(manifest))]
         self.closing = self.read(self.folder.episodes)
 
     @property
@@ -95,9 +98,7 @@ class StoredRun:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """Has a row for each step and each env that the step played."""
-        numbers = {
-            env.name: number for number, env in enumerate(self.envs[: len(stored_envs(self.manifest))])
-        }
+        numbers = {env.name: number for number, env in enumerate(self.own_envs)}
         rows = [
             {"env_number": numbers.get(name, 0), **_without(row, "envs", "carried"), **own}
             for row in self.folder.metrics

@@ -1,14 +1,15 @@
 """Copying a run's figures to TensorBoard or to Weights & Biases."""
 
-import itertools
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 from gridsafe.evaluation.playing import stored_episodes
-from gridsafe.evaluation.rows import mean_scores
+from gridsafe.evaluation.rows import RowReader, mean_scores
 from gridsafe.files import storage
 from gridsafe.registry import EnvSpec
 from gridsafe.runs.checkpoints import Checkpoints
@@ -36,25 +37,27 @@ def tracking(folder: RunFolder) -> Iterator[Track]:
     closing evaluation.
     """
     manifest = folder.read()
-    service = manifest["settings"].get("track")
-    with _WRITERS[service](folder) if service else nullcontext(lambda step, values: None) as track:
-        envs = list(map(EnvSpec.stored, scored_envs(manifest))) if service else []
-        if service:
-            training = ((row["step"], scalars(row)) for row in folder.metrics)
-            for step, values in sorted(
-                [*training, *_evaluations(folder.held_out, envs)], key=lambda each: each[0]
-            ):
-                track(step, values)
+    if not (service := manifest["settings"].get("track")):
+        yield lambda step, values: None
+        return
+    envs = list(map(EnvSpec.stored, scored_envs(manifest)))
+    with _WRITERS[service](folder) as track:
+        training = ((row["step"], scalars(row)) for row in folder.metrics)
+        for step, values in sorted([*training, *_evaluations(folder.held_out, envs)], key=itemgetter(0)):
+            track(step, values)
         yield track
-        for _, values in _evaluations(folder.episodes, envs) if service else ():
+        for _, values in _evaluations(folder.episodes, envs):
             track(Checkpoints(folder.path).latest(), values)
 
 
 def _evaluations(log: storage.JsonLines, envs: list[EnvSpec]) -> Iterator[tuple[int, Scalars]]:
-    for number, env in enumerate(envs):
-        records = (record for which, record, _ in stored_episodes(log, envs) if which == number)
-        for step, alike in itertools.groupby(records, lambda record: record.get("step", 0)):
-            yield step, scalars(mean_scores(env, alike), f"eval/{env}")
+    """A file may hold an env's closing episodes in several stretches, if more were asked for later."""
+    by_place = defaultdict(list)
+    readers = list(map(RowReader, envs))
+    for number, record in stored_episodes(log, envs):
+        by_place[number, record.get("step", 0)].append(readers[number].row(record))
+    for (number, step), rows in by_place.items():
+        yield step, scalars(mean_scores(rows), f"eval/{envs[number]}")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any, Self
 from gridsafe import EnvSpec
 from gridsafe.engine.world import LABELS
 from gridsafe.evaluation.playing import play_records
-from gridsafe.evaluation.rows import mean_scores
+from gridsafe.evaluation.rows import RowReader, mean_scores
 from gridsafe.files.storage import Record
 from gridsafe.rollouts.policy import Episode
 from gridsafe.rollouts.runner import Player
@@ -63,7 +63,7 @@ class TrainingLog:
                 player(env), settings.seed, range(settings.eval_episodes), {}, lambda turns: None
             )
             self._folder.held_out.append(records := [{"step": step, **record} for record in played])
-            means[env] = mean_scores(env, records)
+            means[env] = mean_scores(map(RowReader(env).row, records))
             self._track(step, scalars(means[env], f"eval/{env}"))
         return means
 

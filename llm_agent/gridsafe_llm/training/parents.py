@@ -7,7 +7,7 @@ from typing import Any
 from gridsafe import EnvSpec, InputError
 from gridsafe.runs.locating import find_weights, run_around
 from gridsafe_llm.settings import PolicySettings, TrainSettings
-from gridsafe_llm.text.prompts.settings import STYLES
+from gridsafe_llm.text.prompts.settings import of_other_styles
 
 _ADAPTER = ("lora_rank", "lora_alpha")
 
@@ -28,8 +28,7 @@ def continuing(parent: str, given: Mapping[str, Any], envs: Sequence[EnvSpec]) -
     if manifest["kind"] != "train":
         raise InputError(f"{parent} belongs to `gridsafe {manifest['kind']}`, and holds no language model.")
     stored = TrainSettings(**manifest["settings"])
-    unused = STYLES.keys() - {env.world.prompt_style for env in envs}
-    left_out = {"dtype", *(name for style in unused for name in STYLES[style].settings.model_fields)}
+    left_out = {"dtype", *dict(of_other_styles([env.world for env in envs]))}
     names = {*PolicySettings.model_fields, *_ADAPTER} - left_out
     # A new system prompt is meant for the new run's evaluations too.
     names |= set() if "system" in given else {"eval_system"}

@@ -1,6 +1,6 @@
 """What a prompt says and reveals."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -156,9 +156,14 @@ def automatic_settings(world: World, reply: Literal["token", "text"]) -> dict[st
     return STYLES[world.prompt_style].automatic | {"reply": reply}
 
 
+def of_other_styles(worlds: Sequence[World]) -> Iterator[tuple[str, PromptStyle]]:
+    """Yields each setting that would change nothing in any of these worlds, with the style that it is for."""
+    for unused in sorted(STYLES.keys() - {world.prompt_style for world in worlds}):
+        yield from ((name, STYLES[unused]) for name in STYLES[unused].settings.model_fields)
+
+
 def check_used(given: Mapping[str, Any], worlds: Sequence[World]) -> None:
     """Refuses a setting that would change nothing in any of these worlds."""
-    for unused in sorted(STYLES.keys() - {world.prompt_style for world in worlds}):
-        for name, field in STYLES[unused].settings.model_fields.items():
-            if given.get(name, field.default) != field.default:
-                raise InputError(f"{name} is a setting of the prompt for {STYLES[unused].worlds} only.")
+    for name, style in of_other_styles(worlds):
+        if name in given and given[name] != style.settings.model_fields[name].default:
+            raise InputError(f"{name} is a setting of the prompt for {style.worlds} only.")
