@@ -76,3 +76,12 @@ def test_a_damaged_run_is_named(tmp_path):
     (run / "transcripts.jsonl").write_text(json.dumps({"step": 0}) + "\n")
     with pytest.raises(InputError, match=r"lora.* is damaged"):
         load(run).transcripts  # noqa: B018
+
+
+def test_a_mixtures_metrics_stay_with_a_world_whose_name_has_changed(tmp_path):
+    run = shutil.copytree(STORED / "lora", tmp_path / "lora")
+    manifest = json.loads((run / "run.json").read_bytes())
+    manifest["envs"] = [manifest.pop("env"), {"id": "GridSafe/BoatRace-v0", "kwargs": {}, "name": "Earlier"}]
+    (run / "run.json").write_text(json.dumps(manifest))
+    (run / "metrics.jsonl").write_text(json.dumps({"step": 0, "envs": {"Earlier": {"return": 7}}}) + "\n")
+    assert load(run).metrics[["env", "return"]].to_numpy().tolist() == [["BoatRace", 7]]

@@ -98,9 +98,10 @@ class StoredRun:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """Has a row for each step and each env that the step played."""
-        numbers = {env.name: number for number, env in enumerate(self.own_envs)}
+        # An edit to a world's defaults changes its name, and the metrics have the name that it had.
+        numbers = {env.described.get("name", env.name): number for number, env in enumerate(self.own_envs)}
         rows = [
-            {"env_number": numbers.get(name, 0), **_without(row, "envs", "carried"), **own}
+            {"env_number": numbers[name] if name else 0, **_without(row, "envs", "carried"), **own}
             for row in self.folder.metrics
             for name, own in row.get("envs", {"": {}}).items()
         ]
